@@ -1,0 +1,8 @@
+"""LiDAR semantic segmentation for MMDetection3D. Importing the package registers everything."""
+
+from . import upstream  # noqa: F401  (first: it makes mmdet3d importable)
+
+# isort: split
+from . import curation, datasets, evaluation, models, runtime  # noqa: F401
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""What programs call: the segmenter, the model zoo and benchmarks."""

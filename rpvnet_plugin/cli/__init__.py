@@ -1,0 +1,22 @@
+"""The `rpvnet` command: one short module per sub-command."""
+
+import sys
+
+import typer
+
+from ..errors import InputError
+
+app = typer.Typer(
+    help="LiDAR semantic segmentation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    """Run the command. What the user can fix is reported in one line, without a traceback."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")

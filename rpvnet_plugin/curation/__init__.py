@@ -1,0 +1,1 @@
+"""Point labels from camera images and text prompts."""

@@ -1,0 +1,1 @@
+"""Point-cloud readers and writers, checkpoints and pictures."""

@@ -1,0 +1,1 @@
+"""Hooks and set-up around mmengine's runner."""

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """The folder of real scans, which the repository cannot hold for licence reasons."""
+    if "RPVNET_SAMPLE_DATA" not in os.environ:
+        pytest.skip("needs real scans: set RPVNET_SAMPLE_DATA")
+    return Path(os.environ["RPVNET_SAMPLE_DATA"])
