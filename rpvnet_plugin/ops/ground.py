@@ -1,0 +1,91 @@
+"""The ground plane of a scan, by RANSAC."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CELL = 0.1  # metres; each cell votes once, so that near objects do not outvote the rest
+    0.1  # metres; each cell votes once, so that what is near the sensor does not outvote the rest
+)
+SAMPLE = 2048
+TRIALS = 512
+MIN_POINTS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """The points p with `normal` . p + `offset` = 0. `offset` is the origin's height above it."""
+
+    normal: np.ndarray  # (3,), of unit length, pointing up
+    offset: float
+
+    def height(self, xyz: np.ndarray) -> np.ndarray:
+        """(N,) signed metres above the plane."""
+        return xyz @ self.normal + self.offset
+
+
+def fit_ground(
+    xyz: np.ndarray,
+    *,
+    max_tilt: float = 20.0,
+    tolerance: float = 0.1,
+    radius: float = 40.0,
+    seed: int = 0,
+) -> Plane | None:
+    """The plane with most points within `tolerance` metres of it and fewest beneath it.
+
+    Its normal lies within `max_tilt` degrees of +z; the steeper a plane, the more support it needs,
+    so that a large wall does not beat the road. Only returns within `radius` metres count, and
+    their order does not matter. None if there is no such plane.
+    """
+    points = _sample(xyz, radius)
+    if len(points) < MIN_POINTS:
+        return None
+    picks = np.random.default_rng(seed).random((3, TRIALS)) * len(points)
+    a, b, c = points[picks.astype(int)]
+    normals = np.cross(b - a, c - a)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-9)
+    offsets = -(normals * a).sum(axis=1)
+    # A sensor sees the ground from above. If the origin lies on it (a vehicle frame), z is up.
+    side = np.sign(np.where(np.abs(offsets) > 0.3, offsets, normals[:, 2]))
+    normals, offsets = normals * side[:, None], offsets * side
+
+    voters = points[: SAMPLE // 4].astype(np.float32)
+    heights = voters @ normals.T.astype(np.float32) + offsets.astype(np.float32)
+    on = (np.abs(heights) < tolerance).sum(axis=0, dtype=np.int16)
+    under = (heights < -5 * tolerance).sum(axis=0, dtype=np.int16)
+    allowed = (side != 0) & (normals[:, 2] >= np.cos(np.radians(max_tilt)))
+    scores = (on - under / 2) * allowed * (0.2 + 0.8 * normals[:, 2].clip(0))
+    best = scores.argmax()
+    if scores[best] <= 0.02 * len(voters):
+        return None
+    return _refine(Plane(normals[best], offsets[best]), points, 2 * tolerance)
+
+
+def _sample(xyz: np.ndarray, radius: float) -> np.ndarray:
+    """The centroids of up to SAMPLE cells, chosen and ordered by a hash of their position."""
+    x, y, z = np.ascontiguousarray(xyz[:, :3].T, np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squared = x * x + y * y + z * z
+        i, j, k = (np.floor(axis / CELL).astype(np.int32).view(np.uint32) for axis in (x, y, z))
+    keys = (i + (j << np.uint32(11)) + (k << np.uint32(22))) * np.uint32(0x9E3779B1)
+    keys = (keys ^ (keys >> np.uint32(15))) * np.uint32(0x85EBCA6B)
+    valid = (squared > 0) & (squared < radius**2)
+    share = min(1.0, 6 * SAMPLE / max(np.count_nonzero(valid), 1))
+    rows = np.flatnonzero(valid & (keys <= np.uint32(share * 0xFFFFFFFF)))
+    _, cells, counts = np.unique(keys[rows], return_inverse=True, return_counts=True)
+    # Sums of whole tenths of a millimetre are exact in any order.
+    sums = [np.bincount(cells, np.rint(axis[rows] * 1e4)) for axis in (x, y, z)]
+    return (np.column_stack(sums) / (1e4 * counts[:, None]))[:SAMPLE]
+
+
+def _refine(plane: Plane, points: np.ndarray, width: float) -> Plane:
+    """Least squares under Tukey's weights, which forgets which three points began the fit."""
+    for _ in range(12):
+        weights = (1 - (plane.height(points) / width) ** 2).clip(0) ** 2
+        centre = weights @ points / weights.sum()
+        local = points - centre
+        normal = np.linalg.eigh((local.T * weights) @ local)[1][:, 0]
+        normal = normal * np.copysign(1, normal @ plane.normal)
+        plane = Plane(normal, float(-normal @ centre))
+    return plane

@@ -1,0 +1,41 @@
+"""The one reader of the text files that users write: sensors, classes and prompts."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+
+from ..errors import InputError
+
+MAX_BYTES = 1 << 20
+
+
+def read_text(path: str | Path) -> str:
+    """A small text file in any Unicode encoding, with tabs as spaces."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: over {MAX_BYTES >> 20} MB; is it the file that you meant?")
+    data = path.read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data)).expandtabs().replace("\xa0", " ")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from error
+
+
+def read_yaml(path: str | Path) -> Any:
+    """YAML 1.2, where `1e2` is a number, `010` is ten, `no` is a word and keys are unique."""
+    text = read_text(path)
+    try:
+        content = YAML(typ="safe", pure=True).load(text)
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1
+        raise InputError(f"{path}, line {line}: invalid YAML: {error.problem}") from error
+    except (YAMLError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: invalid YAML: {error}") from error
+    if content is None:
+        raise InputError(f"{path}: the file is empty")
+    return content
