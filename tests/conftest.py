@@ -14,3 +14,12 @@ def sample_data():
     if "RPVNET_SAMPLE_DATA" not in os.environ:
         pytest.skip("needs real scans: set RPVNET_SAMPLE_DATA")
     return Path(os.environ["RPVNET_SAMPLE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def simulated_kitti(tmp_path_factory):
+    """Scans of about 7,000 points with images: four in sequence 00, three in 08, two in 11."""
+    from rpvnet_plugin.datasets.simulator import write_semantickitti
+
+    root = tmp_path_factory.mktemp("semantickitti")
+    return write_semantickitti(root, columns=120, image_size=(208, 64))

@@ -1,0 +1,83 @@
+"""SemanticKITTI in its official layout, whole or in part."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet3d.registry import DATASETS
+from PIL import Image
+
+from ..errors import InputError
+from ..io.calibration import read_kitti_camera
+from ..structures.taxonomy import TaxonomySpec
+from .base import Cameras, Info, ScanDataset, read_float_rows
+
+SPLITS = {
+    "train": (0, 1, 2, 3, 4, 5, 6, 7, 9, 10),
+    "val": (8,),
+    "trainval": range(11),
+    "test": range(11, 22),
+}
+
+
+@DATASETS.register_module()
+class SemanticKittiScans(ScanDataset):
+    """`<data_root>/sequences/NN/{velodyne,labels,image_2,calib.txt}`.
+
+    Args:
+        split: "train", "val", "trainval", "test", "all" on the disk, or a list of sequences.
+    """
+
+    def __init__(
+        self,
+        data_root: str | Path,
+        split: str | Sequence[int | str] = "train",
+        taxonomy: TaxonomySpec = "semantickitti",
+        **kwargs: Any,
+    ) -> None:
+        if isinstance(split, str | int) and split not in (*SPLITS, "all"):
+            raise InputError(
+                f"unknown split {split!r}; choose from {', '.join(SPLITS)}, all, "
+                "or give a list of sequences such as [0, 8]"
+            )
+        self.split = split
+        super().__init__(data_root, taxonomy, **kwargs)
+
+    def find_scans(self) -> list[Info]:
+        # The official archives unpack into a folder named `dataset`.
+        top = self.root if (self.root / "sequences").is_dir() else self.root / "dataset"
+        if not (top / "sequences").is_dir():
+            raise InputError(
+                f"{self.root} has no 'sequences' folder; point --data-root at the folder "
+                "that holds sequences/00/velodyne"
+            )
+        if self.split == "all":
+            sequences = sorted(folder.name for folder in (top / "sequences").iterdir())
+        else:
+            chosen = SPLITS[self.split] if isinstance(self.split, str) else self.split
+            sequences = [str(sequence).zfill(2) for sequence in chosen]
+        scans = []
+        for sequence in sequences:
+            for path in sorted((top / "sequences" / sequence / "velodyne").glob("[!.]*.bin")):
+                name = f"sequences/{sequence}/labels/{path.stem}"
+                labels = f"{top / name}.label"
+                scans.append(dict(name=name, lidar_path=str(path), pts_semantic_mask_path=labels))
+        if not scans:
+            raise InputError(
+                f"{top / 'sequences'} has no velodyne/*.bin for split {self.split!r} (sequences "
+                f"{', '.join(sequences)}); add those scans or choose another split"
+            )
+        return scans
+
+    def read_points(self, info: Info) -> np.ndarray:
+        return read_float_rows(info["lidar_path"], 4)
+
+    def cameras(self, info: Info) -> Cameras:
+        scan = Path(info["lidar_path"])
+        path = scan.parents[1] / "image_2" / f"{scan.stem}.png"
+        if not path.is_file():
+            return {}
+        with Image.open(path) as image:
+            camera = read_kitti_camera(scan.parents[1] / "calib.txt", 2, image.size)
+        return {"image_2": (str(path), camera)}

@@ -1,0 +1,83 @@
+"""Simulated scans written as SemanticKITTI lays out its own."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ...io.atomic import atomic_path
+from ...structures import Camera
+from ...structures.sensor import SensorSpec
+from ..semantickitti import SPLITS
+from .sensors import simulate_street
+
+# A camera that looks along x has these axes (right, down, forward) in the vehicle's frame.
+CAMERA_AXES = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_path(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    with atomic_path(path) as partial:
+        Image.fromarray(pixels).save(partial, Image.registered_extensions()[path.suffix])
+
+
+def write_masks(root: Path, image: Path, labels: np.ndarray) -> None:
+    """Write 16-bit PNGs of raw ids and of instance ids, named as the image is under `root`."""
+    name = image.relative_to(root).with_suffix(".png")
+    write_image(root / "masks" / name, labels.astype(np.uint16))
+    write_image(root / "instances" / name, (labels >> 16).astype(np.uint16))
+
+
+def pinhole(size: tuple[int, int], focal: float) -> np.ndarray:
+    """The intrinsics of a centred camera whose focal length is `focal` image widths."""
+    width, height = size
+    return np.array([[focal * width, 0, width / 2], [0, focal * width, height / 2], [0, 0, 1]])
+
+
+def write_semantickitti(
+    root: str | Path,
+    sequences: Mapping[int, int] | None = None,
+    columns: int = 2048,
+    sensor: SensorSpec = "semantickitti",
+    image_size: tuple[int, int] | None = None,
+    seed: int = 0,
+) -> Path:
+    """Write scans, each of another street, under `root/sequences`, and return `root`.
+
+    Args:
+        sequences: The number of scans in each sequence. Test sequences get no labels.
+        image_size: With a width and height, each scan also gets an image, and exact masks
+            under `root/masks` and `root/instances`.
+    """
+    root = Path(root)
+    for sequence, scans in (sequences or {0: 4, 8: 3, 11: 2}).items():
+        folder = root / "sequences" / f"{sequence:02d}"
+        camera = _write_calibration(folder / "calib.txt", image_size or (1241, 376))
+        for frame in range(scans):
+            scan = simulate_street((seed * 100 + sequence) * 10**6 + frame, sensor, columns)
+            write_bytes(folder / f"velodyne/{frame:06d}.bin", scan.points.tobytes())
+            if sequence not in SPLITS["test"]:
+                write_bytes(folder / f"labels/{frame:06d}.label", scan.labels.tobytes())
+            if image_size:
+                image, labels = scan.photograph(camera)
+                write_image(folder / f"image_2/{frame:06d}.png", image)
+                write_masks(root, folder / f"image_2/{frame:06d}.png", labels)
+    return root
+
+
+def _write_calibration(path: Path, size: tuple[int, int]) -> Camera:
+    """Write four rectified cameras spaced as KITTI's are, and return camera 2."""
+    intrinsics, pose = pinhole(size, 0.58), np.eye(4)
+    pose[:3, :3], pose[:3, 3] = CAMERA_AXES, (0, -0.08, -0.27)
+    offsets = (0, -0.54, 0.06, -0.47)
+    rows = {f"P{i}": intrinsics @ np.c_[np.eye(3), (x, 0, 0)] for i, x in enumerate(offsets)}
+    rows["Tr"] = pose[:3]
+    lines = [f"{key}: {' '.join(f'{v:.12e}' for v in row.flat)}\n" for key, row in rows.items()]
+    write_bytes(path, "".join(lines).encode())
+    pose[0, 3] += offsets[2]
+    return Camera(intrinsics, pose, size)

@@ -1,0 +1,75 @@
+"""The first and the last step of every pipeline."""
+
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmdet3d.registry import TRANSFORMS
+from mmdet3d.structures import Det3DDataSample, PointData
+
+from ...errors import InputError
+from .sample import PER_POINT, Sample, keep, points_of, set_points
+
+
+@TRANSFORMS.register_module()
+class LoadScan(BaseTransform):
+    """Read the points, and on request their classes and the scan's `cameras`.
+
+    In training, rows with no return are dropped here: an augmentation would move (0, 0, 0) to
+    where it looks like a point. In testing every row stays, since each needs a prediction.
+    """
+
+    def __init__(self, labels: bool = True, cameras: bool = False) -> None:
+        self.labels = labels
+        self.cameras = cameras
+
+    def transform(self, sample: Sample) -> Sample:
+        dataset = sample["dataset"]
+        points = dataset.read_points(sample)
+        set_points(sample, points)
+        if self.labels:
+            raw = dataset.read_labels(sample, len(points))
+            sample["pts_semantic_mask"] = dataset.taxonomy.to_classes(raw)
+        if self.cameras:
+            sample["cameras"] = dataset.cameras(sample)
+        if not dataset.test_mode:
+            reach = np.abs(points[:, 0]) + np.abs(points[:, 1]) + np.abs(points[:, 2])
+            returned = (reach > 0) & (reach < np.inf)
+            if not returned.all():
+                keep(sample, returned)
+        return sample
+
+
+@TRANSFORMS.register_module()
+class PackScan(BaseTransform):
+    """Turn a sample into a segmentor's `inputs` and a `Det3DDataSample`.
+
+    `gt_pts_seg` holds `pts_semantic_mask` and `pasted`. The `input_keys` that the sample has
+    join the points in `inputs`, and its `meta_keys` become meta information.
+    """
+
+    def __init__(
+        self,
+        input_keys: tuple[str, ...] = (),
+        meta_keys: tuple[str, ...] = ("name", "lidar_path", "sample_idx", "cameras"),
+    ) -> None:
+        self.input_keys = input_keys
+        self.meta_keys = meta_keys
+
+    def transform(self, sample: Sample) -> Sample:
+        count = len(points_of(sample))
+        sample.setdefault("pasted", np.zeros(count, bool))
+        per_point = {key: sample[key] for key in PER_POINT if key in sample}
+        if any(len(values) != count for values in per_point.values()):
+            raise InputError(
+                "a pipeline step changed the points without their labels or `pasted` flags; "
+                "put mmdet3d's filters before InstanceCutMix, SwapBeams and SwapSector"
+            )
+        if sample.get("cameras") and sample.get("transformation_3d_flow"):
+            raise InputError(
+                "mmdet3d's flips and rotations leave the cameras behind; use RandomPose instead"
+            )
+        packed = Det3DDataSample(metainfo={k: sample[k] for k in self.meta_keys if k in sample})
+        packed.gt_pts_seg = PointData(**{k: torch.from_numpy(v) for k, v in per_point.items()})
+        packed.eval_ann_info = {k: sample[k] for k in ["pts_semantic_mask"] if k in sample}
+        inputs = {key: sample[key] for key in self.input_keys if key in sample}
+        return dict(inputs=dict(inputs, points=sample["points"].tensor), data_samples=packed)

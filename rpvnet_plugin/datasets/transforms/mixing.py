@@ -1,0 +1,133 @@
+"""LaserMix and PolarMix: augmentations that mix a scan with another from the same data set.
+
+They split space by angle about the sensor, so use them before `RandomPose`.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmdet3d.registry import TRANSFORMS
+
+from ...errors import InputError
+from ...structures import Taxonomy
+from ...structures.sensor import SensorProfile, SensorSpec
+from .loading import LoadScan
+from .sample import Sample, about_z, add, azimuth, elevation, keep, moved, points_of
+
+THINGS = {
+    "semantickitti": (
+        "car", "bicycle", "motorcycle", "truck", "other-vehicle", "person", "bicyclist",
+        "motorcyclist",
+    ),
+    "nuscenes": (
+        "barrier", "bicycle", "bus", "car", "construction_vehicle", "motorcycle", "pedestrian",
+        "traffic_cone", "trailer", "truck",
+    ),
+}  # fmt: skip
+
+
+def class_table(
+    taxonomy: Taxonomy, names: Sequence[str] | None, defaults: Mapping[str, Sequence[str]]
+) -> np.ndarray:
+    """For each class index and the ignore index, whether it is among `names`."""
+    if names is None:
+        names = defaults.get(taxonomy.name, ())
+    if not names or not set(names) <= set(taxonomy.names):
+        raise InputError(
+            f"cannot augment the classes {names!r} of '{taxonomy.name}'; "
+            f"give the transform a list of names from {', '.join(taxonomy.names)}"
+        )
+    return np.array([name in names for name in taxonomy.names] + [False])
+
+
+def other_scan(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The points and classes of a random scan of the sample's data set."""
+    dataset = sample["dataset"]
+    info = dataset.scan_info(np.random.randint(len(dataset)))
+    other = LoadScan().transform({**info, "dataset": dataset})
+    return points_of(other), other["pts_semantic_mask"]
+
+
+def swap(sample: Sample, own: np.ndarray, other: Sequence[np.ndarray], theirs: np.ndarray) -> None:
+    """Replace the sample's points in mask `own` by the other scan's in mask `theirs`."""
+    keep(sample, ~own)
+    add(sample, *(values.compress(theirs, axis=0) for values in other))
+
+
+@TRANSFORMS.register_module()
+class SwapBeams(BaseTransform):
+    """LaserMix (Kong et al., 2023): take alternate bands of elevation from another scan."""
+
+    def __init__(
+        self,
+        sensor: SensorSpec = "semantickitti",
+        bands: Sequence[int] = (3, 4, 5, 6),
+        prob: float = 1.0,
+    ) -> None:
+        self.sensor = SensorProfile.load(sensor)
+        self.bands, self.prob = bands, prob
+
+    def transform(self, sample: Sample) -> Sample:
+        if np.random.rand() < self.prob:
+            bands, top = int(np.random.choice(self.bands)), self.sensor.fov_up
+            swapped = np.arange(bands) % 2 == np.random.randint(2)
+
+            def inside(points: np.ndarray) -> np.ndarray:
+                band = (top - elevation(points)) * (bands / (top - self.sensor.fov_down))
+                return swapped.take(band.astype(np.intp), mode="clip")
+
+            other = other_scan(sample)
+            swap(sample, inside(points_of(sample)), other, inside(other[0]))
+        return sample
+
+
+@TRANSFORMS.register_module()
+class SwapSector(BaseTransform):
+    """PolarMix (Xiao et al., 2022): take a sector from another scan, and paste its objects.
+
+    Args:
+        classes: The classes to paste; by default the benchmark's countable ones.
+        swap: The chance of swapping a sector `width` degrees wide.
+        paste: The chance of pasting the objects `copies` times: once where they stood, and
+            then turned about the sensor, each time within its own share of the circle.
+    """
+
+    def __init__(
+        self,
+        classes: Sequence[str] | None = None,
+        width: float = 180.0,
+        swap: float = 0.5,
+        paste: float = 1.0,
+        copies: int = 3,
+        prob: float = 1.0,
+    ) -> None:
+        self.classes, self.width, self.copies = classes, width, copies
+        self.swap, self.paste, self.prob = swap, paste, prob
+
+    def transform(self, sample: Sample) -> Sample:
+        if np.random.rand() >= self.prob:
+            return sample
+        points, classes = other_scan(sample)
+        taken = np.zeros(len(points), bool)
+        if np.random.rand() < self.swap:
+            centre = np.random.uniform(-180, 180)
+
+            def inside(points: np.ndarray) -> np.ndarray:
+                apart = np.abs(azimuth(points) - centre)
+                return np.minimum(apart, 360 - apart) < self.width / 2
+
+            taken = inside(points)
+            swap(sample, inside(points_of(sample)), (points, classes), taken)
+        if np.random.rand() < self.paste:
+            wanted = class_table(sample["dataset"].taxonomy, self.classes, THINGS)
+            rows = np.flatnonzero(wanted[classes])
+            fresh = rows[~taken[rows]]  # the sector has brought the rest already
+            turns = (np.arange(self.copies - 1) + np.random.rand(self.copies - 1)) / self.copies
+            turned = [moved(points[rows], about_z(2 * np.pi * turn)) for turn in turns]
+            add(
+                sample,
+                np.concatenate([points[fresh], *turned]),
+                np.concatenate([classes[fresh], *[classes[rows]] * len(turned)]),
+            )
+        return sample

@@ -1,0 +1,96 @@
+"""Augmentations that make one sensor's scans look like another's.
+
+Beams and columns are told apart by angle, so use these before `RandomPose` tilts or shifts.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmdet3d.registry import TRANSFORMS
+
+from ...structures.sensor import SensorProfile, SensorSpec
+from .geometry import noise
+from .sample import Sample, azimuth, elevation, keep, points_of
+
+
+@TRANSFORMS.register_module()
+class RandomBeamDrop(BaseTransform):
+    """Keep every n-th beam, with n drawn from `strides`: 4 turns 64 beams into 16.
+
+    Args:
+        sensor: The sensor that recorded the scans. Its beams are taken as evenly spaced.
+        drop: The largest share of the remaining beams that is lost at random.
+        crop: The most degrees cut from the bottom of the field of view.
+    """
+
+    def __init__(
+        self,
+        sensor: SensorSpec = "semantickitti",
+        strides: Sequence[int] = (1, 2, 2, 3, 4),
+        drop: float = 0.2,
+        crop: float = 10.0,
+        prob: float = 0.5,
+    ) -> None:
+        self.sensor = SensorProfile.load(sensor)
+        self.strides, self.drop, self.crop, self.prob = strides, drop, crop, prob
+
+    def transform(self, sample: Sample) -> Sample:
+        if np.random.rand() < self.prob:
+            beams, bottom = self.sensor.beams, self.sensor.fov_down
+            spacing = (self.sensor.fov_up - bottom) / max(beams - 1, 1)
+            stride = np.random.choice(self.strides)
+            kept = np.arange(beams) % stride == np.random.randint(stride)
+            kept &= np.random.rand(beams) >= np.random.uniform(0, self.drop)
+            kept[: int(np.random.uniform(0, self.crop) / spacing)] = False
+            beam = ((elevation(points_of(sample)) - bottom) / spacing + 0.5).astype(np.intp)
+            keep(sample, kept.take(beam, mode="clip"))
+        return sample
+
+
+@TRANSFORMS.register_module()
+class RandomColumnDrop(BaseTransform):
+    """Keep every n-th of the sensor's `columns` firings per turn, with n drawn from `strides`."""
+
+    def __init__(
+        self, columns: int = 2048, strides: Sequence[int] = (2, 2, 3, 4), prob: float = 0.3
+    ) -> None:
+        self.columns, self.strides, self.prob = columns, strides, prob
+
+    def transform(self, sample: Sample) -> Sample:
+        if np.random.rand() < self.prob:
+            stride = np.random.choice(self.strides)
+            kept = np.arange(self.columns) % stride == np.random.randint(stride)
+            column = (azimuth(points_of(sample)) + 180) * (self.columns / 360) + 0.5
+            keep(sample, kept.take(column.astype(np.intp), mode="wrap"))
+        return sample
+
+
+@TRANSFORMS.register_module()
+class RandomIntensity(BaseTransform):
+    """Zero the intensities with chance `missing`; else, with chance `prob`, distort them.
+
+    The distortion is `scale * intensity ** gamma + noise`, clipped to 0..1. Scale and gamma are
+    drawn log-uniformly, and the noise's standard deviation uniformly up to `std`.
+    """
+
+    def __init__(
+        self,
+        missing: float = 0.15,
+        scale: tuple[float, float] = (0.4, 2.0),
+        gamma: tuple[float, float] = (0.6, 1.7),
+        std: float = 0.05,
+        prob: float = 0.5,
+    ) -> None:
+        self.missing, self.scale, self.gamma, self.std, self.prob = missing, scale, gamma, std, prob
+
+    def transform(self, sample: Sample) -> Sample:
+        intensity = points_of(sample)[:, 3]
+        if np.random.rand() < self.missing:
+            intensity[:] = 0
+        elif np.random.rand() < self.prob:
+            scale, gamma = np.exp(np.random.uniform(*np.log([self.scale, self.gamma]).T)).tolist()
+            distorted = scale * np.maximum(intensity, 1e-6) ** gamma
+            distorted += noise(len(intensity), np.random.uniform(0, self.std))
+            intensity[:] = distorted.clip(0, 1)
+        return sample

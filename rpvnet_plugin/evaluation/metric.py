@@ -1,0 +1,127 @@
+"""IoU from running counts, so that memory does not grow with the number of points."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet3d.registry import METRICS
+from mmengine.dist import all_gather_object, get_dist_info, is_main_process
+from mmengine.evaluator import BaseMetric
+
+from ..errors import InputError
+from .report import draw_confusion, log_table
+
+
+def class_iou(confusion: np.ndarray) -> np.ndarray:
+    """Percent IoU from (K, K + 1) counts of truth by prediction; NaN for a class in neither.
+
+    The last column counts labelled points that got no prediction. They are misses.
+    """
+    hits = confusion.diagonal()
+    union = confusion.sum(axis=1) + confusion[:, :-1].sum(axis=0) - hits
+    return 100 * hits / np.where(union > 0, union, np.nan)
+
+
+@METRICS.register_module()
+class StreamingIoU(BaseMetric):
+    """`mIoU`, `accuracy`, `fwIoU`, `IoU/<class>` and `mIoU/<near>-<far>m`, all in percent.
+
+    Args:
+        absent: How a class that is neither present nor predicted enters a mean. "zero" follows
+            SemanticKITTI's scorer, and "skip" follows nuScenes'.
+        subsets: More means, each a name and its classes.
+        distances: The edges in metres between bands of distance from the sensor.
+        picture: Where to draw the confusion matrix.
+    """
+
+    default_prefix = ""
+
+    def __init__(
+        self,
+        absent: str = "skip",
+        subsets: Mapping[str, Sequence[str]] | None = None,
+        distances: Sequence[float] = (10, 20, 30, 50),
+        picture: str | None = None,
+        prefix: str | None = None,
+    ) -> None:
+        super().__init__(prefix=prefix)
+        if absent not in ("zero", "skip"):
+            raise InputError(f"absent={absent!r} is no rule; choose 'zero' or 'skip'")
+        self.absent, self.subsets, self.picture = absent, subsets or {}, picture
+        self.distances = sorted(distances)
+        self._reset()
+
+    def _reset(self) -> None:
+        # The latest scan is held apart: it alone may be a repeat that pads this rank's share.
+        self.earlier: Any = 0
+        self.latest: Any = 0
+        self.scans = 0
+
+    def process(self, data_batch: dict, data_samples: Sequence[dict]) -> None:
+        for points, sample in zip(data_batch["inputs"]["points"], data_samples):
+            truth = np.asarray(sample["eval_ann_info"]["pts_semantic_mask"])
+            predicted = sample["pred_pts_seg"]["pts_semantic_mask"].cpu().numpy()
+            self._check_classes(sample)
+            self.earlier += self.latest
+            self.latest = self._count(points[:, :3].norm(dim=1).cpu().numpy(), truth, predicted)
+            self.scans += 1
+
+    def _check_classes(self, sample: dict) -> None:
+        classes = self.dataset_meta["classes"]
+        scores = sample.get("pts_seg_logits", {}).get("pts_seg_logits", classes)
+        # mmdet3d's own heads have one more output, for the ignore index.
+        if len(scores) - len(classes) not in (0, 1):
+            raise InputError(
+                f"the model has {len(scores)} classes but the data set has {len(classes)}; "
+                "give both the same taxonomy"
+            )
+
+    def _count(self, distance: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """(bands, K, K + 1) counts. Index K, or any other that is no class, means no label."""
+        none = len(self.dataset_meta["classes"])
+        truth, predicted = (np.where((v < 0) | (v > none), none, v) for v in (truth, predicted))
+        shape = (len(self.distances) + 1, none + 1, none + 1)
+        band = np.searchsorted(self.distances, distance, side="right")
+        cells = np.ravel_multi_index((band, truth, predicted), shape)
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)[:, :none]
+
+    def evaluate(self, size: int) -> dict[str, float]:
+        rank, ranks = get_dist_info()
+        padded = (self.scans - 1) * ranks + rank >= size
+        counts = all_gather_object(self.earlier + (0 if padded else self.latest))
+        self._reset()
+        figures = self.compute_metrics(counts)
+        return {f"{self.prefix}/{k}" if self.prefix else k: v for k, v in figures.items()}
+
+    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, float]:
+        names = list(self.dataset_meta["classes"])
+        by_band = np.sum(np.broadcast_arrays(*results), axis=0)
+        confusion = by_band.sum(axis=0)
+        iou = class_iou(confusion)
+        points = max(confusion.sum(), 1)
+        figures = {"mIoU": self._mean(iou)}
+        for title, subset in self.subsets.items():
+            # A config that changes the taxonomy inherits subsets that no longer apply.
+            if set(subset) <= set(names):
+                figures[title] = self._mean(iou[[names.index(name) for name in subset]])
+        figures["accuracy"] = 100 * confusion.trace() / points
+        figures["fwIoU"] = np.nansum(iou * confusion.sum(axis=1)) / points
+        columns = {"all": iou}
+        for (near, far), counts in zip(pairwise([0, *self.distances, np.inf]), by_band):
+            if counts.any():
+                band = f"{near:g}-{far:g}m" if far < np.inf else f"{near:g}m+"
+                columns[band] = class_iou(counts)
+                figures[f"mIoU/{band}"] = self._mean(columns[band])
+        scored = np.nan_to_num(iou) if self.absent == "zero" else iou
+        figures.update({f"IoU/{name}": value for name, value in zip(names, scored)})
+        if is_main_process():
+            log_table(names, columns)
+            if self.picture:
+                draw_confusion(Path(self.picture), confusion, names)
+        return {title: float(value) for title, value in figures.items()}
+
+    def _mean(self, iou: np.ndarray) -> float:
+        counted = len(iou) if self.absent == "zero" else np.isfinite(iou).sum()
+        return np.nansum(iou) / max(counted, 1)

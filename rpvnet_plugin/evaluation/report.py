@@ -1,0 +1,38 @@
+"""The metric's table and picture."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from mmengine.logging import print_log
+
+from ..io.atomic import atomic_path
+
+
+def log_table(names: Sequence[str], columns: Mapping[str, np.ndarray]) -> None:
+    """Log one row of IoUs per class; a dash is a class that was neither present nor predicted."""
+    cells = [["-" if np.isnan(v) else f"{v:.1f}" for v in values] for values in columns.values()]
+    rows = [("IoU", *columns), *zip(names, *cells)]
+    width = max(len(row[0]) for row in rows)
+    lines = [name.ljust(width) + "".join(cell.rjust(9) for cell in row) for name, *row in rows]
+    print_log("\n".join(["", *lines]), "current")
+
+
+def draw_confusion(path: Path, confusion: np.ndarray, names: Sequence[str]) -> None:
+    """Draw, for each true class, the percentage of its points that each prediction took."""
+    from matplotlib.figure import Figure
+
+    share = 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
+    side = 3 + 0.33 * len(names)
+    figure = Figure(figsize=(side, side), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(share, cmap="Blues", vmin=0, vmax=100)
+    axes.set_xticks(range(len(names) + 1), [*names, "no label"], rotation=90, parse_math=False)
+    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set(xlabel="predicted", ylabel="true", title="Share of each class's points (%)")
+    for row, column in np.argwhere(share >= 0.5):
+        value = share[row, column]
+        color = "white" if value > 55 else "black"
+        axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=color, size=8)
+    with atomic_path(path) as partial:
+        figure.savefig(partial, format=path.suffix[1:] or "png", dpi=120)
