@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 CELL = 0.1  # metres; each cell votes once, so that near objects do not outvote the rest
-    0.1  # metres; each cell votes once, so that what is near the sensor does not outvote the rest
-)
 SAMPLE = 2048
 TRIALS = 512
 MIN_POINTS = 30
