@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from reprlib import repr as brief
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
@@ -39,3 +40,9 @@ def read_yaml(path: str | Path) -> Any:
     if content is None:
         raise InputError(f"{path}: the file is empty")
     return content
+
+
+def check_version(version: object, source: str) -> None:
+    """Files without a `version` are in format 1, the only one so far."""
+    if version not in (1, "1"):
+        raise InputError(f"{source}: format version {brief(version)} needs a newer rpvnet_plugin")
