@@ -5,6 +5,11 @@ import sys
 import typer
 
 from ..errors import InputError
+from .config import config
+from .options import SETTINGS
+from .publish import publish
+from .test import test
+from .train import train
 
 app = typer.Typer(
     help="LiDAR semantic segmentation.",
@@ -12,6 +17,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(context_settings=SETTINGS)(train)
+app.command(context_settings=SETTINGS)(test)
+app.command()(publish)
+app.command()(config)
 
 
 def main() -> None:

@@ -1,0 +1,48 @@
+"""The arguments that `train` and `test` share."""
+
+import os
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from mmengine.config import Config
+
+from ..runtime.config import load_config, parse_options
+
+# `--cfg-options A=1 B=2` leaves all but its first pair among the extra arguments. mim asks for -h.
+SETTINGS = {"allow_extra_args": True, "help_option_names": ["-h", "--help"]}
+
+
+class Launcher(str, Enum):
+    none = "none"
+    pytorch = "pytorch"
+    slurm = "slurm"
+    mpi = "mpi"
+
+
+ConfigName = Annotated[str, typer.Argument(help="A config file, or a shipped config's name.")]
+DataRoot = Annotated[Path | None, typer.Option(help="The data set, as downloaded.")]
+WorkDir = Annotated[Path | None, typer.Option(help="Where results go. Default: work_dirs/CONFIG.")]
+CfgOptions = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE ...", help="Change settings of the config.")
+]
+LauncherName = Annotated[
+    Launcher, typer.Option(help="What started the processes. torchrun is recognised by itself.")
+]
+# torch.distributed.launch, which mim uses, passes this as well as setting LOCAL_RANK.
+LocalRank = Annotated[int, typer.Option("--local-rank", "--local_rank", hidden=True)]
+
+
+def configure(
+    config: str, data_root: Path | None, work_dir: Path | None, pairs: list[str], launcher: Launcher
+) -> Config:
+    cfg = load_config(config, data_root, parse_options(pairs))
+    if work_dir is not None:
+        cfg.work_dir = str(work_dir.expanduser())
+    if launcher is Launcher.none and "TORCHELASTIC_RUN_ID" in os.environ:
+        launcher = Launcher.pytorch
+    cfg.launcher = launcher.value
+    cfg.setdefault("runner_type", "SegRunner")
+    cfg.setdefault("default_scope", "mmdet3d")
+    return cfg

@@ -1,0 +1,46 @@
+"""`rpvnet test`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from mmdet3d.registry import RUNNERS
+
+from .. import evaluation
+from . import options
+
+
+def test(
+    context: typer.Context,
+    config: options.ConfigName,
+    checkpoint: Annotated[
+        str | None,
+        typer.Argument(help="A weights file or a zoo name. An ensemble's config names its own."),
+    ] = None,
+    data_root: options.DataRoot = None,
+    work_dir: options.WorkDir = None,
+    tta: Annotated[bool, typer.Option("--tta", help="Average over augmented copies.")] = False,
+    submission: Annotated[
+        Path | None, typer.Option(metavar="ZIP", help="Label the test split for its benchmark.")
+    ] = None,
+    error_maps: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw where each scan's labels are wrong.")
+    ] = None,
+    cfg_options: options.CfgOptions = None,
+    launcher: options.LauncherName = options.Launcher.none,
+    local_rank: options.LocalRank = 0,
+) -> None:
+    """Score a model on the validation split, or write a benchmark submission."""
+    pairs = [*(cfg_options or []), *context.args]
+    if cfg_options and checkpoint and "=" in checkpoint and not Path(checkpoint).exists():
+        pairs.insert(len(cfg_options), checkpoint)  # there was no checkpoint, and it took a pair
+        checkpoint = None
+    cfg = options.configure(config, data_root, work_dir, pairs, launcher)
+    cfg.load_from = checkpoint  # a config's own `load_from` is where training starts
+    if tta:
+        cfg = evaluation.with_tta(cfg)
+    if submission:
+        cfg = evaluation.with_submission(cfg, submission)
+    if error_maps:
+        cfg = evaluation.with_error_maps(cfg, error_maps)
+    RUNNERS.build(cfg).test()

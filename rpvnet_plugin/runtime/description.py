@@ -1,0 +1,80 @@
+"""Model descriptions: a model's config, made to stand alone and safe to build."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mmdet3d.registry import MODELS
+from mmengine.config import ConfigDict
+from mmengine.registry import DefaultScope
+from torch import nn
+
+from ..errors import InputError
+from ..io.checkpoint import Header, plain
+from ..structures import SensorProfile, Taxonomy
+from ..upstream import registered_types_only
+
+STRUCTURES: dict[str, Any] = {"taxonomy": Taxonomy, "sensor": SensorProfile}
+# Weights come from the file, and a scope is a package to import.
+DROPPED = ("init_cfg", "_scope_")
+
+
+def describe(model: nn.Module, config: Mapping[str, Any]) -> Header:
+    """The header for checkpoints of `model`, which was built from `config`.
+
+    A segmentor that deploys only a part of itself defines `deployed() -> (description, module)`.
+    That module must share its tensors with the segmentor.
+    """
+    part = None
+    if hasattr(model, "deployed"):
+        names = {id(tensor): name for name, tensor in model.state_dict(keep_vars=True).items()}
+        config, model = model.deployed()  # type: ignore[operator]
+        part = {name: names[id(t)] for name, t in model.state_dict(keep_vars=True).items()}
+    taxonomy, sensor = (getattr(model, key, None) for key in STRUCTURES)
+    return Header(
+        _resolve(config),
+        taxonomy.to_dict() if taxonomy else None,
+        sensor.to_dict() if sensor else None,
+        part,
+    )
+
+
+def build_from_config(config: Mapping[str, Any]) -> nn.Module:
+    """A model with random weights."""
+    with DefaultScope.overwrite_default_scope("mmdet3d"):
+        return MODELS.build(ConfigDict(config))
+
+
+def build_from_description(description: Mapping[str, Any], origin: Path) -> nn.Module:
+    """A model with random weights, from a description that the file `origin` holds.
+
+    The file may be anyone's, so this imports and fetches nothing on its word.
+    """
+
+    def refuse(name: str) -> NoReturn:
+        raise InputError(
+            f"{origin} describes a model with the unregistered type {name!r}. If that is your "
+            "own component, import its module first."
+        )
+
+    try:
+        with registered_types_only(refuse):
+            return build_from_config(_resolve(description))
+    except (TypeError, KeyError, AttributeError) as error:
+        raise InputError(
+            f"{origin} describes a model that this release cannot build ({error!r}); "
+            "use the release that wrote it"
+        ) from None
+
+
+def _resolve(node: Any, key: str = "") -> Any:
+    """`node` as plain data, with classes and sensors written out in place of names and paths."""
+    if key in STRUCTURES and node is not None:
+        return plain(STRUCTURES[key].load(node).to_dict())
+    if isinstance(node, Mapping):
+        return {name: _resolve(item, name) for name, item in node.items() if name not in DROPPED}
+    if isinstance(node, list | tuple):
+        return [_resolve(item) for item in node]
+    if isinstance(node, type):
+        return node.__name__
+    return str(node) if isinstance(node, Path) else plain(node)
