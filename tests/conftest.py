@@ -25,3 +25,20 @@ def simulated_kitti(tmp_path_factory):
 
     root = tmp_path_factory.mktemp("semantickitti")
     return write_semantickitti(root, columns=120, image_size=(208, 64))
+
+
+@pytest.fixture(scope="session")
+def simulated_nuscenes(tmp_path_factory):
+    """v1.0-mini: eight training and two validation sweeps of about 4,000 points, with images."""
+    from rpvnet_plugin.datasets.simulator import write_nuscenes
+
+    root = tmp_path_factory.mktemp("nuscenes")
+    return write_nuscenes(root, columns=140, image_size=(96, 54), streets=3)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """Keeps instance banks and downloads out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCH_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -2,6 +2,8 @@
 
 from . import transforms
 from .base import ScanDataset
+from .nuscenes import NuScenesScans
 from .semantickitti import SemanticKittiScans
+from .statistics import class_weights
 
-__all__ = ["ScanDataset", "SemanticKittiScans", "transforms"]
+__all__ = ["NuScenesScans", "ScanDataset", "SemanticKittiScans", "class_weights", "transforms"]

@@ -69,6 +69,10 @@ class ScanDataset(BaseDataset):
         """The path and calibration of each image of the scan that is on the disk."""
         return {}
 
+    def missing(self) -> list[str]:
+        """What the disk lacks of the official split, where there is one."""
+        return []
+
     def load_data_list(self) -> list[Info]:
         scans = self.find_scans()
         wanted = [
@@ -81,7 +85,7 @@ class ScanDataset(BaseDataset):
             scan.pop("pts_semantic_mask_path", None)
             if path and Path(path).is_file():
                 scan["pts_semantic_mask_path"] = path
-        if not any(getattr(step, "labels", False) for step in self.pipeline.transforms):
+        if not any(getattr(step, "labels", False) for step in steps_of(self.pipeline)):
             return scans[:: self.every]
 
         labelled = [scan for scan in scans if "pts_semantic_mask_path" in scan]
@@ -101,7 +105,7 @@ class ScanDataset(BaseDataset):
         if not self._fully_initialized:
             super().full_init()
             # Here, and not on first use, so that loader workers share the result.
-            for step in self.pipeline.transforms:
+            for step in steps_of(self.pipeline):
                 if hasattr(step, "prepare"):
                     step.prepare(self)
 
@@ -115,6 +119,16 @@ class ScanDataset(BaseDataset):
 
     def prepare_data(self, idx: int) -> Any:
         return self.pipeline({**self.scan_info(idx), "dataset": self})
+
+
+def steps_of(pipeline: Any) -> Iterator[Any]:
+    """Every transform of a pipeline, those inside wrappers such as `RandomChoice` included."""
+    inner = pipeline if isinstance(pipeline, list) else getattr(pipeline, "transforms", None)
+    if inner is None:
+        yield pipeline
+    else:
+        for step in inner if isinstance(inner, list) else [inner]:
+            yield from steps_of(step)
 
 
 def leaf_datasets(dataset: Any) -> Iterator[Any]:

@@ -19,6 +19,11 @@ SPLITS = {
     "trainval": range(11),
     "test": range(11, 22),
 }
+# The number of scans in each sequence.
+LENGTHS = (
+    4541, 1101, 4661, 801, 271, 2761, 1101, 1101, 4071, 1591, 1201,
+    921, 1061, 3281, 631, 1901, 1731, 491, 1801, 4981, 831, 2721,
+)  # fmt: skip
 
 
 @DATASETS.register_module()
@@ -69,6 +74,19 @@ class SemanticKittiScans(ScanDataset):
                 f"{', '.join(sequences)}); add those scans or choose another split"
             )
         return scans
+
+    def missing(self) -> list[str]:
+        sizes = {
+            info["name"]: Path(info["lidar_path"]).stat().st_size for info in self.find_scans()
+        }
+        whole = {name for name, size in sizes.items() if size > 0 and size % 16 == 0}
+        gaps = []
+        for number in SPLITS.get(str(self.split), ()):
+            folder, frames = f"sequences/{number:02d}", range(LENGTHS[number])
+            if lost := [i for i in frames if f"{folder}/labels/{i:06d}" not in whole]:
+                first = f"{lost[0]:06d}.bin"
+                gaps.append(f"{len(lost)} of {len(frames)} whole scans in {folder} (first {first})")
+        return gaps
 
     def read_points(self, info: Info) -> np.ndarray:
         return read_float_rows(info["lidar_path"], 4)

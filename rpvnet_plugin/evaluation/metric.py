@@ -1,6 +1,6 @@
 """IoU from running counts, so that memory does not grow with the number of points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from mmdet3d.registry import METRICS
 from mmengine.dist import all_gather_object, get_dist_info, is_main_process
 from mmengine.evaluator import BaseMetric
+from mmengine.logging import MMLogger
 
 from ..errors import InputError
 from .report import draw_confusion, log_table
@@ -24,6 +25,24 @@ def class_iou(confusion: np.ndarray) -> np.ndarray:
     return 100 * hits / np.where(union > 0, union, np.nan)
 
 
+def scored_scans(
+    data_batch: dict, data_samples: Sequence[dict]
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The points, predicted classes and true classes of each scan in a batch."""
+    inputs = data_batch["inputs"]
+    if isinstance(inputs, list):  # mmdet3d's TTA pipeline gives a batch for each view
+        inputs = inputs[0]
+    for points, sample in zip(inputs["points"], data_samples):
+        predicted = sample["pred_pts_seg"]["pts_semantic_mask"].cpu().numpy()
+        truth = (sample.get("eval_ann_info") or {}).get("pts_semantic_mask")
+        if truth is None or len(truth) != len(predicted):
+            raise InputError(
+                f"{sample.get('lidar_path')} has no label for each of its {len(predicted)} points; "
+                "to score, the pipeline must load labels and the data set needs test_mode=True"
+            )
+        yield points.cpu().numpy(), predicted, np.asarray(truth)
+
+
 @METRICS.register_module()
 class StreamingIoU(BaseMetric):
     """`mIoU`, `accuracy`, `fwIoU`, `IoU/<class>` and `mIoU/<near>-<far>m`, all in percent.
@@ -33,7 +52,7 @@ class StreamingIoU(BaseMetric):
             SemanticKITTI's scorer, and "skip" follows nuScenes'.
         subsets: More means, each a name and its classes.
         distances: The edges in metres between bands of distance from the sensor.
-        picture: Where to draw the confusion matrix.
+        picture: Where to draw the confusion matrix; True puts `confusion.png` beside the log.
     """
 
     default_prefix = ""
@@ -43,7 +62,7 @@ class StreamingIoU(BaseMetric):
         absent: str = "skip",
         subsets: Mapping[str, Sequence[str]] | None = None,
         distances: Sequence[float] = (10, 20, 30, 50),
-        picture: str | None = None,
+        picture: str | bool = False,
         prefix: str | None = None,
     ) -> None:
         super().__init__(prefix=prefix)
@@ -60,30 +79,18 @@ class StreamingIoU(BaseMetric):
         self.scans = 0
 
     def process(self, data_batch: dict, data_samples: Sequence[dict]) -> None:
-        for points, sample in zip(data_batch["inputs"]["points"], data_samples):
-            truth = np.asarray(sample["eval_ann_info"]["pts_semantic_mask"])
-            predicted = sample["pred_pts_seg"]["pts_semantic_mask"].cpu().numpy()
-            self._check_classes(sample)
+        for scan in scored_scans(data_batch, data_samples):
             self.earlier += self.latest
-            self.latest = self._count(points[:, :3].norm(dim=1).cpu().numpy(), truth, predicted)
+            self.latest = self._count(*scan)
             self.scans += 1
 
-    def _check_classes(self, sample: dict) -> None:
-        classes = self.dataset_meta["classes"]
-        scores = sample.get("pts_seg_logits", {}).get("pts_seg_logits", classes)
-        # mmdet3d's own heads have one more output, for the ignore index.
-        if len(scores) - len(classes) not in (0, 1):
-            raise InputError(
-                f"the model has {len(scores)} classes but the data set has {len(classes)}; "
-                "give both the same taxonomy"
-            )
-
-    def _count(self, distance: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    def _count(self, points: np.ndarray, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """(bands, K, K + 1) counts. Index K, or any other that is no class, means no label."""
         none = len(self.dataset_meta["classes"])
         truth, predicted = (np.where((v < 0) | (v > none), none, v) for v in (truth, predicted))
         shape = (len(self.distances) + 1, none + 1, none + 1)
-        band = np.searchsorted(self.distances, distance, side="right")
+        x, y, z = points[:, :3].T.astype(float)
+        band = np.searchsorted(self.distances, np.sqrt(x * x + y * y + z * z), side="right")
         cells = np.ravel_multi_index((band, truth, predicted), shape)
         return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)[:, :none]
 
@@ -118,8 +125,10 @@ class StreamingIoU(BaseMetric):
         figures.update({f"IoU/{name}": value for name, value in zip(names, scored)})
         if is_main_process():
             log_table(names, columns)
-            if self.picture:
+            if isinstance(self.picture, str):
                 draw_confusion(Path(self.picture), confusion, names)
+            elif self.picture and (log := MMLogger.get_current_instance().log_file):
+                draw_confusion(Path(log).with_name("confusion.png"), confusion, names)
         return {title: float(value) for title, value in figures.items()}
 
     def _mean(self, iou: np.ndarray) -> float:

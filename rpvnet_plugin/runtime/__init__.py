@@ -1,12 +1,15 @@
 """Hooks and set-up around mmengine's runner."""
 
 from .config import load_config
+from .data_hooks import ClassWeightsHook, InstanceCutMixHook
 from .hooks import PlainCheckpointHook, TimelyLoggerHook
 from .precision import CpuAmpOptimWrapper
 from .runner import SegRunner
 
 __all__ = [
+    "ClassWeightsHook",
     "CpuAmpOptimWrapper",
+    "InstanceCutMixHook",
     "PlainCheckpointHook",
     "SegRunner",
     "TimelyLoggerHook",

@@ -33,4 +33,7 @@ common_classes = [
     "vegetation", "trunk", "terrain", "pole", "traffic-sign",
 ]  # fmt: skip
 val_evaluator = dict(type="StreamingIoU", absent="zero", subsets={"mIoU-10": common_classes})
-test_evaluator = val_evaluator
+test_evaluator = dict(val_evaluator, picture=True)
+
+# What `rpvnet test --tta` averages over.
+tta_model = dict(type="AveragedViews", rotations=(0, 90, 180, 270), flip=False)

@@ -1,6 +1,7 @@
 """A ray-cast street, so that demos and tests need no download."""
 
 from .layouts import write_semantickitti
+from .nuscenes_layout import write_nuscenes
 from .sensors import SimulatedScan, simulate_street
 
-__all__ = ["SimulatedScan", "simulate_street", "write_semantickitti"]
+__all__ = ["SimulatedScan", "simulate_street", "write_nuscenes", "write_semantickitti"]

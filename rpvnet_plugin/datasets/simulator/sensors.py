@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ...structures import Camera, SensorProfile, Taxonomy
-from ...structures.sensor import SensorSpec
+from ...structures.sensor import SensorSpec, rotation_matrix
 from .scene import Scene
 from .street import build_street
 
@@ -19,7 +18,7 @@ HDL_64E = np.concatenate([2.5 - np.arange(32) / 3, -8.4 - np.arange(32) / 2])
 
 @dataclass(frozen=True, eq=False)
 class SimulatedScan:
-    points: np.ndarray  # (N, 4) float32: x forward, y left, z up, intensity in 0..1
+    points: np.ndarray  # (N, 4) float32: x, y, z in metres in the sensor's frame; intensity 0..1
     labels: np.ndarray  # (N,) uint32: SemanticKITTI raw ids, with instances from bit 16 up
     beams: np.ndarray  # (N,): the index of each point's beam, from the top
     scene: Scene
@@ -64,7 +63,7 @@ def simulate_street(
     rng = np.random.default_rng(seed)
     scene = build_street(rng)
     pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler("xyz", rng.normal(0, (0.4, 0.3, 2)), True).as_matrix()
+    pose[:3, :3] = rotation_matrix(tuple(profile.rotation + rng.normal(0, (0.4, 0.3, 2))))
     pose[2, 3] = profile.height
 
     beam, column = np.mgrid[: len(elevations), :columns].reshape(2, -1)

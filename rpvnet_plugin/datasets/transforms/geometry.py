@@ -3,9 +3,9 @@
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet3d.registry import TRANSFORMS
-from scipy.spatial.transform import Rotation
 
-from .sample import Sample, about_z, move, points_of
+from ...structures.sensor import rotation_matrix
+from .sample import Sample, move, points_of
 
 
 @TRANSFORMS.register_module()
@@ -35,10 +35,9 @@ class RandomPose(BaseTransform):
     def transform(self, sample: Sample) -> Sample:
         uniform = np.random.uniform
         mirror = np.diag([*np.where(uniform(size=2) < self.flip, -1, 1), 1])
-        turn = about_z(np.radians(uniform(-self.rotation, self.rotation)))
-        tilt = Rotation.from_euler("xy", uniform(-self.tilt, self.tilt, 2), degrees=True)
+        roll, pitch, yaw = uniform(-1, 1, 3) * (self.tilt, self.tilt, self.rotation)
         shift = np.array([*uniform(-self.shift, self.shift, 2), uniform(*self.height)])
-        move(sample, uniform(*self.scale) * tilt.as_matrix() @ turn @ mirror, shift)
+        move(sample, uniform(*self.scale) * rotation_matrix((roll, pitch, yaw)) @ mirror, shift)
         return sample
 
 

@@ -1,0 +1,168 @@
+"""nuScenes lidarseg in its official layout, read through the devkit."""
+
+import gc
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet3d.registry import DATASETS
+from mmengine.logging import print_log
+from scipy.spatial.transform import Rotation
+
+from ..errors import InputError
+from ..io.labels import read_labels
+from ..structures import Camera
+from ..structures.taxonomy import TaxonomySpec
+from .base import Cameras, Info, ScanDataset, read_float_rows
+from .cache import Arrays, cached_arrays
+
+CAMERAS = (
+    "CAM_FRONT", "CAM_FRONT_RIGHT", "CAM_BACK_RIGHT", "CAM_BACK", "CAM_BACK_LEFT", "CAM_FRONT_LEFT",
+)  # fmt: skip
+VERSIONS = {
+    **dict.fromkeys(["train", "val", "trainval"], "v1.0-trainval"),
+    **dict.fromkeys(["mini_train", "mini_val", "mini_trainval"], "v1.0-mini"),
+    "test": "v1.0-test",
+}
+
+
+def scenes_of(split: str) -> list[str]:
+    """The names of an official split's scenes."""
+    from nuscenes.utils.splits import create_splits_scenes
+
+    parts = {split.replace("trainval", part) for part in ("train", "val")}
+    return sorted(scene for part in parts for scene in create_splits_scenes()[part])
+
+
+@DATASETS.register_module()
+class NuScenesScans(ScanDataset):
+    """The key frames under `<data_root>/{v1.0-*,samples,lidarseg,maps}` that are on the disk.
+
+    Args:
+        split: "train", "val" or "trainval", each also with the prefix "mini_"; or "test".
+            With only v1.0-mini on the disk, the first three stand for their mini forms.
+    """
+
+    def __init__(
+        self,
+        data_root: str | Path,
+        split: str = "train",
+        taxonomy: TaxonomySpec = "nuscenes",
+        **kwargs: Any,
+    ) -> None:
+        if split not in list(VERSIONS):
+            raise InputError(f"unknown split {split!r}; choose from {', '.join(VERSIONS)}")
+        self.split = split
+        super().__init__(data_root, taxonomy, **kwargs)
+
+    def find_scans(self) -> list[Info]:
+        index = self._index()
+        self._challenge_ids = index["challenge_ids"]
+        self._absent = sorted(set(scenes_of(self.split)) - set(index["scene"]))
+        scans = []
+        for i in np.flatnonzero(np.isin(index["scene"], scenes_of(self.split))):
+            path, labels = self.root / index["lidar"][i], index["labels"][i]
+            if not path.is_file():
+                self._absent.append(str(index["lidar"][i]))
+                continue
+            views = [index[key][i].tolist() for key in ("images", "intrinsics", "poses", "sizes")]
+            info = dict(name=f"lidarseg/{index['token'][i]}", lidar_path=str(path), views=views)
+            scans.append({**info, "pts_semantic_mask_path": labels and str(self.root / labels)})
+        if not scans:
+            raise InputError(
+                f"{self.root / 'samples/LIDAR_TOP'} has no sweep of split '{self.split}'; "
+                "unpack the key-frame archives there"
+            )
+        return scans
+
+    def _index(self) -> Arrays:
+        found = sorted(path.name for path in self.root.glob("v1.0-*") if path.is_dir())
+        mini = f"mini_{self.split}"
+        if VERSIONS[self.split] not in found and VERSIONS.get(mini) in found:
+            self.split = mini
+            message = f"{self.root} has no v1.0-trainval, so this is the {mini} split"
+            print_log(message, "current", logging.WARNING)
+        version = VERSIONS[self.split]
+        if version not in found:
+            raise InputError(
+                f"split '{self.split}' needs {self.root / version}, but the folder has "
+                f"{', '.join(found) or 'no v1.0-* tables'}; unpack that version's metadata there"
+            )
+        tables = sorted((self.root / version).glob("*.json"))
+        build = partial(_read_tables, self.root, version)
+        index = cached_arrays("nuscenes-index-v1", tables, version, build)
+        gc.collect()  # the devkit's tables are gigabytes, and hold on to each other
+        return index
+
+    def missing(self) -> list[str]:
+        return self._absent
+
+    def read_points(self, info: Info) -> np.ndarray:
+        return read_float_rows(info["lidar_path"], 5)[:, :4] / np.float32([1, 1, 1, 255])
+
+    def read_labels(self, info: Info, num_points: int) -> np.ndarray:
+        if self.label_root:
+            return super().read_labels(info, num_points)
+        return self._challenge_ids[read_labels(info["pts_semantic_mask_path"], num_points, "u1")]
+
+    def cameras(self, info: Info) -> Cameras:
+        return {
+            name: (str(self.root / image), Camera(np.array(matrix), np.array(pose), tuple(size)))
+            for name, image, matrix, pose, size in zip(CAMERAS, *info["views"])
+            if (self.root / image).is_file()
+        }
+
+
+def _read_tables(root: Path, version: str) -> Arrays:
+    """All that we use of the devkit's tables: a row for each key frame."""
+    from nuscenes import NuScenes
+    from nuscenes.eval.lidarseg.utils import LidarsegClassMapper
+
+    print_log(f"Indexing {root / version}; later runs reuse the result", "current")
+    try:
+        tables = NuScenes(version, str(root), verbose=False)
+    except (AssertionError, FileNotFoundError, ValueError) as error:
+        raise InputError(
+            f"the nuScenes devkit cannot load {root / version}: {error}. Unpack the whole "
+            "metadata archive there, and then the whole lidarseg archive over it."
+        ) from None
+    label_files = {row["token"]: row["filename"] for row in getattr(tables, "lidarseg", [])}
+    challenge_ids = np.zeros(256, np.uint32)
+    if label_files:
+        mapping = LidarsegClassMapper(tables).fine_idx_2_coarse_idx_mapping
+        challenge_ids[list(mapping)] = list(mapping.values())
+    rows = []
+    for sample in tables.sample:
+        lidar = tables.get("sample_data", sample["data"]["LIDAR_TOP"])
+        views = [_view(tables, lidar, sample["data"].get(name)) for name in CAMERAS]
+        scene = tables.get("scene", sample["scene_token"])["name"]
+        files = (lidar["filename"], label_files.get(lidar["token"], ""))
+        rows.append((scene, lidar["timestamp"], lidar["token"], *files, *zip(*views)))
+    keys = ("scene", "time", "token", "lidar", "labels", "images", "intrinsics", "poses", "sizes")
+    columns = zip(*sorted(rows, key=lambda row: row[:3]))
+    return dict(zip(keys, map(np.array, columns)), challenge_ids=challenge_ids)
+
+
+def _view(tables: Any, lidar: dict, token: str | None) -> tuple:
+    """A camera's file, intrinsics, pose and size. The vehicle moves between the two sensors'
+    timestamps, so the pose goes through the world by way of both ego poses."""
+    if token is None:
+        return "", np.eye(3), np.eye(4), (0, 0)
+
+    def to_world(record: dict) -> np.ndarray:
+        ego = _matrix(tables.get("ego_pose", record["ego_pose_token"]))
+        return ego @ _matrix(tables.get("calibrated_sensor", record["calibrated_sensor_token"]))
+
+    image = tables.get("sample_data", token)
+    mount = tables.get("calibrated_sensor", image["calibrated_sensor_token"])
+    pose = np.linalg.solve(to_world(image), to_world(lidar))
+    return image["filename"], mount["camera_intrinsic"], pose, (image["width"], image["height"])
+
+
+def _matrix(record: dict) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_quat(np.roll(record["rotation"], -1)).as_matrix()  # w is first
+    matrix[:3, 3] = record["translation"]
+    return matrix

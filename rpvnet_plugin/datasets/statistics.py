@@ -1,0 +1,69 @@
+"""Passes over all of a data set's labels, and the class weights that one of them gives."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from mmengine.dist import is_main_process
+from rich.console import Console
+from rich.progress import track
+
+from ..errors import InputError
+from .base import ScanDataset, leaf_datasets
+from .cache import Arrays, cached_arrays
+
+Scans = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+def summarise(
+    dataset: ScanDataset, name: str, settings: object, build: Callable[[Scans], Arrays]
+) -> Arrays:
+    """Call `build` on the points and raw labels of every labelled scan, or reuse its result."""
+    infos = [dataset.scan_info(index) for index in range(len(dataset))]
+    infos = [info for info in infos if "pts_semantic_mask_path" in info]
+    if not infos:
+        raise InputError(f"no scan under {dataset.root} has labels; add them or set label_root")
+
+    def scans() -> Scans:
+        title, console = f"Reading labels for the {name}", Console(stderr=True)
+        for info in track(infos, title, console=console, disable=not is_main_process()):
+            points = dataset.read_points(info)
+            yield points, dataset.read_labels(info, len(points))
+
+    files = [info[key] for info in infos for key in ("lidar_path", "pts_semantic_mask_path")]
+    # One scan as read stands for whatever settings the data set reads its files with.
+    reading = hashlib.sha256(dataset.read_points(infos[0]).tobytes()).hexdigest()
+    key = (settings, dataset.taxonomy.raw_ids, reading)
+    return cached_arrays(name, files, key, lambda: build(scans()))
+
+
+def class_counts(dataset: ScanDataset) -> np.ndarray:
+    """(K,) the number of points in each class."""
+    taxonomy = dataset.taxonomy
+
+    def count(scans: Scans) -> Arrays:
+        counts = np.zeros(len(taxonomy) + 1, np.int64)
+        for _, raw in scans:
+            counts += np.bincount(taxonomy.to_classes(raw), minlength=len(counts))
+        return {"counts": counts[:-1]}
+
+    return summarise(dataset, "class-counts-v1", None, count)["counts"]
+
+
+def class_weights(dataset: Any, limits: tuple[float, float] = (0.2, 8.0)) -> np.ndarray:
+    """Lang3DSeg's (K,) weights: 1 / sqrt(frequency), scaled to unit mean, clipped to `limits`.
+
+    A class with no points stays out of the mean and gets weight 1.
+    """
+    parts = list(leaf_datasets(dataset))
+    if not all(isinstance(part, ScanDataset) for part in parts):
+        raise InputError(
+            "class weights need one of rpvnet_plugin's data sets, such as SemanticKittiScans"
+        )
+    counts = np.sum([class_counts(part) for part in parts], axis=0)
+    weights, present = np.ones(len(counts), np.float32), counts > 0
+    if present.any():
+        inverse = counts[present] ** -0.5
+        weights[present] = (inverse / inverse.mean()).clip(*limits)
+    return weights

@@ -1,0 +1,120 @@
+"""Instance CutMix (RPVNet, section 3.4). Lengths are metres."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmdet3d.registry import TRANSFORMS
+from mmengine.logging import print_log
+
+from ...errors import InputError
+from ..base import ScanDataset
+from ..instances import InstanceBank
+from .mixing import THINGS, class_table
+from .sample import Sample, about_z, add, moved, points_of
+
+RARE = {benchmark: [name for name in names if name != "car"] for benchmark, names in THINGS.items()}
+GROUND = {
+    "semantickitti": ("road", "parking", "sidewalk", "other-ground", "terrain"),
+    "nuscenes": ("driveable_surface", "other_flat", "sidewalk", "terrain"),
+}
+CELL, SIDE = 0.25, 512  # the map of taken ground: its cell, and its side in cells
+SPOTS, TRIES = 256, 24  # ground points on offer in a scan, and tried for one object
+
+
+class FloorPlan:
+    """Which ground, seen from above, is taken. Everything off the map counts as taken."""
+
+    def __init__(self, obstacles: np.ndarray) -> None:
+        self.taken = np.ones((SIDE, SIDE), bool)
+        self.taken[1:-1, 1:-1] = False
+        self.taken[self._cells(obstacles[:, 0], obstacles[:, 1])] = True
+        carrier = slice(SIDE // 2 - 6, SIDE // 2 + 6)  # the vehicle under the sensor
+        self.taken[carrier, carrier] = True
+
+    @staticmethod
+    def _cells(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple((v / CELL + SIDE // 2).clip(0, SIDE - 1).astype(np.intp) for v in (x, y))
+
+    def claim(self, footprint: np.ndarray) -> bool:
+        """Take the cells under these x + iy positions, if all are free."""
+        cells = self._cells(footprint.real, footprint.imag)
+        if self.taken[cells].any():
+            return False
+        self.taken[cells] = True
+        return True
+
+
+@TRANSFORMS.register_module()
+class InstanceCutMix(BaseTransform):
+    """Stand rare objects from the training split on free ground, scaled and turned at random.
+
+    Each goes to about the distance it was seen at, where its point density belongs. The
+    transform is always on, unless an `InstanceCutMixHook` keeps it to the last epochs.
+
+    Args:
+        count: The objects drawn per scan. One that finds no room is left out.
+        classes: The classes to paste; by default the benchmark's countable ones but cars.
+        ground: The classes to stand on.
+        min_points: Smaller objects stay out of the bank.
+        per_class: The most objects of one class in the bank.
+    """
+
+    def __init__(
+        self,
+        count: int = 10,
+        classes: Sequence[str] | None = None,
+        ground: Sequence[str] | None = None,
+        scale: tuple[float, float] = (0.95, 1.05),
+        min_points: int = 30,
+        per_class: int = 2000,
+    ) -> None:
+        self.count, self.classes, self.ground, self.scale = count, classes, ground, scale
+        self.min_points, self.per_class = min_points, per_class
+        self.bank: InstanceBank | None = None
+        # In shared memory, so that it reaches loader workers which are already running.
+        self.enabled = torch.ones((), dtype=torch.bool).share_memory_()
+
+    def prepare(self, dataset: ScanDataset) -> None:
+        """Build or load the bank. A `ScanDataset` calls this when it starts."""
+        rare = class_table(dataset.taxonomy, self.classes, RARE)
+        self.is_ground = class_table(dataset.taxonomy, self.ground, GROUND)
+        self.bank = InstanceBank.of(dataset, rare, self.is_ground, self.min_points, self.per_class)
+        sizes = np.bincount(self.bank.classes, minlength=len(rare))
+        held = ", ".join(f"{sizes[i]} {dataset.taxonomy.names[i]}" for i in np.flatnonzero(rare))
+        level = logging.INFO if sizes.any() else logging.WARNING
+        print_log(f"Instance CutMix draws from {held}", "current", level)
+
+    def transform(self, sample: Sample) -> Sample:
+        if self.bank is None:
+            raise InputError(
+                "InstanceCutMix needs one of rpvnet_plugin's data sets, such as SemanticKittiScans"
+            )
+        if not self.enabled:
+            return sample
+        points, on_ground = points_of(sample), self.is_ground[sample["pts_semantic_mask"]]
+        if not on_ground.any():
+            return sample
+        plan = FloorPlan(points.compress(~on_ground, axis=0))
+        spots = points[np.random.choice(np.flatnonzero(on_ground), SPOTS), :3]
+        objects, classes = [], []
+        for shape, label, distance in self.bank.draw(self.count):
+            nearest = np.abs(np.hypot(spots[:, 0], spots[:, 1]) - distance).argsort()
+            if (placed := self._place(shape, spots[nearest[:TRIES]], plan)) is not None:
+                objects.append(placed)
+                classes.append(np.full(len(placed), label))
+        if objects:
+            add(sample, np.concatenate(objects), np.concatenate(classes))
+        return sample
+
+    def _place(self, shape: np.ndarray, spots: np.ndarray, plan: FloorPlan) -> np.ndarray | None:
+        scale = np.random.uniform(*self.scale)
+        reach = [min(scale * shape[:, axis].max() + CELL, SIDE * CELL / 4) for axis in (0, 1)]
+        x, y = (np.linspace(-half, half, int(3 * half / CELL) + 2) for half in reach)
+        rectangle = (x[:, None] + 1j * y).ravel()
+        for spot, yaw in zip(spots, np.random.uniform(-np.pi, np.pi, len(spots))):
+            if plan.claim(rectangle * np.exp(1j * yaw) + complex(*spot[:2])):
+                return moved(shape, scale * about_z(yaw), spot)
+        return None

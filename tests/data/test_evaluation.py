@@ -1,0 +1,114 @@
+import json
+import multiprocessing
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from mmengine.dataset import DefaultSampler, pseudo_collate
+from mmengine.evaluator import Evaluator
+from nuscenes import NuScenes
+from nuscenes.eval.lidarseg.evaluate import LidarSegEval
+from PIL import Image
+from sklearn.metrics import jaccard_score
+
+from rpvnet_plugin.datasets import NuScenesScans, SemanticKittiScans
+from rpvnet_plugin.datasets.transforms import LoadScan, PackScan
+from rpvnet_plugin.errors import InputError
+from rpvnet_plugin.evaluation import NuScenesSubmission, SemanticKittiSubmission, StreamingIoU
+
+LOAD = dict(pipeline=[LoadScan(), PackScan()], test_mode=True)
+
+
+def evaluate(dataset, *metrics, indices=None):
+    """Score the true labels with a third of them replaced at random."""
+    evaluator = Evaluator(list(metrics))
+    evaluator.dataset_meta = dataset.metainfo
+    for index in range(len(dataset)) if indices is None else indices:
+        batch = pseudo_collate([dataset[index]])
+        sample = batch["data_samples"][0].to_dict()
+        truth, rng = sample["eval_ann_info"]["pts_semantic_mask"], np.random.default_rng(index)
+        wrong = (rng.random(len(truth)) < 0.3) | (truth == len(dataset.taxonomy))
+        labels = np.where(wrong, rng.integers(2, 8, len(truth)), truth)
+        sample["pred_pts_seg"] = dict(pts_semantic_mask=torch.from_numpy(labels))
+        evaluator.process([sample], batch)
+    return evaluator.evaluate(len(dataset))
+
+
+@given(st.integers(0, 999), st.sampled_from(["zero", "skip"]))
+def test_figures_equal_scikit_learns(seed, absent):
+    rng = np.random.default_rng(seed)
+    metric = StreamingIoU(absent, subsets={"pair": ["a", "c"]}, distances=[10])
+    metric.dataset_meta = dict(classes=list("abcd"))
+    truth, labels = rng.choice([0, 1, 2, 4], (2, 3, 60))  # no "d"; 4 is the ignore index
+    points = torch.tensor(rng.normal(0, 7, (3, 60, 4)))
+    for scan, true, predicted in zip(points, truth, torch.tensor(labels)):
+        sample = dict(
+            eval_ann_info=dict(pts_semantic_mask=true),
+            pred_pts_seg=dict(pts_semantic_mask=predicted),
+        )
+        metric.process(dict(inputs=dict(points=[scan])), [sample])
+    figures = metric.evaluate(3)
+
+    def iou(where):
+        scored = where & (truth < 4)
+        return 100 * jaccard_score(truth[scored], labels[scored], labels=[0, 1, 2], average=None)
+
+    classes, far = 4 if absent == "zero" else 3, points[..., :3].norm(dim=2).numpy() >= 10
+    assert [figures[f"IoU/{name}"] for name in "abc"] == pytest.approx(iou(True))
+    assert figures["mIoU"] == pytest.approx(iou(True).sum() / classes)
+    assert figures["pair"] == pytest.approx(iou(True)[[0, 2]].mean())
+    assert figures["mIoU/0-10m"] == pytest.approx(iou(~far).sum() / classes)
+    assert figures["mIoU/10m+"] == pytest.approx(iou(far).sum() / classes)
+    assert figures["accuracy"] == pytest.approx(100 * np.mean((truth == labels)[truth < 4]))
+
+
+def test_the_nuscenes_scorer_gives_our_figures(simulated_nuscenes, tmp_path):
+    dataset = NuScenesScans(simulated_nuscenes, "mini_val", **LOAD)
+    metric = StreamingIoU("skip", picture=str(tmp_path / "confusion.png"))
+    ours = evaluate(dataset, metric, NuScenesSubmission(tmp_path / "a.zip", "mini_val"))
+    zipfile.ZipFile(tmp_path / "a.zip").extractall(tmp_path)
+    tables = NuScenes("v1.0-mini", str(simulated_nuscenes), verbose=False)
+    theirs = LidarSegEval(tables, str(tmp_path), "mini_val").evaluate()
+    assert ours["mIoU"] == pytest.approx(100 * theirs["miou"])
+    assert ours["fwIoU"] == pytest.approx(100 * theirs["freq_weighted_iou"])
+    assert np.isnan(ours["IoU/barrier"])
+    for name in dataset.taxonomy.names:
+        assert ours[f"IoU/{name}"] == pytest.approx(
+            100 * theirs["iou_per_class"][name], nan_ok=True
+        )
+    assert Image.open(tmp_path / "confusion.png").format == "PNG"
+
+
+def one_rank(rank, dataset, folder):
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group("gloo", f"file://{folder}/meet", rank=rank, world_size=2)
+    metrics = StreamingIoU("zero"), SemanticKittiSubmission(folder / "two.zip")
+    figures = evaluate(dataset, *metrics, indices=DefaultSampler(dataset, shuffle=False, seed=0))
+    (folder / f"{rank}.json").write_text(json.dumps(figures))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("scans", [1, 3])
+def test_two_ranks_count_a_padded_scan_once(simulated_kitti, tmp_path, scans):
+    dataset = SemanticKittiScans(simulated_kitti, "val", indices=scans, **LOAD)
+    alone = evaluate(dataset, StreamingIoU("zero"), SemanticKittiSubmission(tmp_path / "one.zip"))
+    fork = multiprocessing.get_context("fork").Process
+    ranks = [fork(target=one_rank, args=(rank, dataset, tmp_path), daemon=True) for rank in (0, 1)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join(120)
+    assert [process.exitcode for process in ranks] == [0, 0]
+    assert json.loads((tmp_path / "0.json").read_text()) == alone
+    one, two = (zipfile.ZipFile(tmp_path / name).infolist() for name in ("one.zip", "two.zip"))
+    assert [(f.filename, f.CRC) for f in one] == [(f.filename, f.CRC) for f in two]
+
+
+def test_no_zip_is_written_when_scans_went_unlabelled(simulated_kitti, tmp_path):
+    dataset = SemanticKittiScans(simulated_kitti, "val", **LOAD)
+    with pytest.raises(InputError, match="only 2 of 3 scans"):
+        evaluate(dataset, SemanticKittiSubmission(tmp_path / "a.zip"), indices=[0, 1, 1])
+    assert not list(tmp_path.iterdir())
