@@ -51,6 +51,7 @@ class ScanDataset(BaseDataset):
             ignore_index=self.taxonomy.ignore_index,
             taxonomy=self.taxonomy.to_dict(),
         )
+        kwargs.setdefault("serialize_data", False)  # an entry is three short strings
         super().__init__(data_root=str(self.root), metainfo=metainfo, pipeline=pipeline, **kwargs)
 
     def find_scans(self) -> list[Info]:

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +59,7 @@ class NuScenesScans(ScanDataset):
     def find_scans(self) -> list[Info]:
         index = self._index()
         self._challenge_ids = index["challenge_ids"]
+        self._views = [index[key] for key in ("images", "intrinsics", "poses", "sizes")]
         self._absent = sorted(set(scenes_of(self.split)) - set(index["scene"]))
         scans = []
         for i in np.flatnonzero(np.isin(index["scene"], scenes_of(self.split))):
@@ -67,8 +67,7 @@ class NuScenesScans(ScanDataset):
             if not path.is_file():
                 self._absent.append(str(index["lidar"][i]))
                 continue
-            views = [index[key][i].tolist() for key in ("images", "intrinsics", "poses", "sizes")]
-            info = dict(name=f"lidarseg/{index['token'][i]}", lidar_path=str(path), views=views)
+            info = dict(name=f"lidarseg/{index['token'][i]}", lidar_path=str(path), row=int(i))
             scans.append({**info, "pts_semantic_mask_path": labels and str(self.root / labels)})
         if not scans:
             raise InputError(
@@ -91,10 +90,13 @@ class NuScenesScans(ScanDataset):
                 f"{', '.join(found) or 'no v1.0-* tables'}; unpack that version's metadata there"
             )
         tables = sorted((self.root / version).glob("*.json"))
-        build = partial(_read_tables, self.root, version)
-        index = cached_arrays("nuscenes-index-v1", tables, version, build)
-        gc.collect()  # the devkit's tables are gigabytes, and hold on to each other
-        return index
+
+        def build() -> Arrays:
+            index = _read_tables(self.root, version)
+            gc.collect()  # the devkit's tables are gigabytes, and hold on to each other
+            return index
+
+        return cached_arrays("nuscenes-index-v1", tables, version, build)
 
     def missing(self) -> list[str]:
         return self._absent
@@ -108,9 +110,10 @@ class NuScenesScans(ScanDataset):
         return self._challenge_ids[read_labels(info["pts_semantic_mask_path"], num_points, "u1")]
 
     def cameras(self, info: Info) -> Cameras:
+        views = [column[info["row"]].tolist() for column in self._views]
         return {
             name: (str(self.root / image), Camera(np.array(matrix), np.array(pose), tuple(size)))
-            for name, image, matrix, pose, size in zip(CAMERAS, *info["views"])
+            for name, image, matrix, pose, size in zip(CAMERAS, *views)
             if (self.root / image).is_file()
         }
 

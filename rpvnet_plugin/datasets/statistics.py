@@ -26,8 +26,8 @@ def summarise(
         raise InputError(f"no scan under {dataset.root} has labels; add them or set label_root")
 
     def scans() -> Scans:
-        title, console = f"Reading labels for the {name}", Console(stderr=True)
-        for info in track(infos, title, console=console, disable=not is_main_process()):
+        console = Console(stderr=True)
+        for info in track(infos, "Reading labels", console=console, disable=not is_main_process()):
             points = dataset.read_points(info)
             yield points, dataset.read_labels(info, len(points))
 
