@@ -37,6 +37,19 @@ class _MissingExtension(types.ModuleType):
         return operator
 
 
+def autocast_dtype(device_type: str) -> torch.dtype | None:
+    """Autocast's type on this kind of device, if it is on. Torch before 2.4 asks per device."""
+    if hasattr(torch, "get_autocast_dtype"):
+        return (
+            torch.get_autocast_dtype(device_type)
+            if torch.is_autocast_enabled(device_type)
+            else None
+        )
+    if device_type == "cpu":
+        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+    return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+
+
 def _make_mmdet3d_importable() -> None:
     """mmdet3d imports `mmcv._ext` almost everywhere, and mmcv-lite does not have it."""
     if importlib.util.find_spec("mmcv") is None:

@@ -1,0 +1,89 @@
+"""A model's fastest route from an array of points to labels."""
+
+from contextlib import ExitStack
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..models import PointBatch
+from ..models.segmentors import PointSegmentor
+from ..ops import backend_for, use_backend
+from ..ops.cuda_graph import Replayer
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def default_precision(device: torch.device, backend: str) -> str:
+    """16 bits where the device multiplies them faster than 32."""
+    if device.type == "cuda":
+        return "float16"
+    if device.type == "cpu" and backend != "spconv":
+        from ..ops.backends.cpu.simd import HAS_BFLOAT16
+
+        return "bfloat16" if HAS_BFLOAT16 else "float32"
+    return "float32"
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """The named device, or else the current GPU if there is one."""
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return torch.empty(0, device=chosen).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"cannot use the device '{device}' ({error}); 'cpu' always works"
+        ) from None
+
+
+class Predictor:
+    """Labels scans that are already in the model's frame. It moves `model` to the device.
+
+    On the Triton backend it replays a CUDA graph, which keeps the weights it was recorded with.
+    """
+
+    def __init__(
+        self,
+        model: PointSegmentor,
+        device: str | torch.device | None = None,
+        precision: str | None = None,
+        backend: str | None = None,
+    ) -> None:
+        self.device = choose_device(device)
+        with use_backend(backend or model.backend):
+            self.backend = backend_for(self.device).name
+        self.precision = precision or default_precision(self.device, self.backend)
+        allowed = [name for name in PRECISIONS if name != "float16" or self.device.type != "cpu"]
+        if self.precision not in allowed:
+            raise InputError(
+                f"precision on {self.device.type} is one of {', '.join(allowed)}, not '{precision}'"
+            )
+        self.model = model.to(self.device).eval()
+        graphed = self.backend == "triton" and self.device.type == "cuda"
+        self._replayer = Replayer(self.device) if graphed else None
+
+    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(N,) class indices and confidences of (N, 4) points; -1 and 0 where there is no return."""
+        if self._replayer is not None:
+            labels, confidence = self._replayer(self._label, points)
+        else:
+            labels, confidence = (
+                t.cpu().numpy() for t in self._label(torch.tensor(points, device=self.device))
+            )
+        return labels, confidence
+
+    def _label(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        with ExitStack() as stack:
+            stack.enter_context(torch.no_grad())
+            stack.enter_context(use_backend(self.backend))
+            if self.precision != "float32":
+                stack.enter_context(
+                    torch.autocast(
+                        self.device.type, PRECISIONS[self.precision], cache_enabled=False
+                    )
+                )
+            batch = PointBatch.from_scans([points], self.model.sensor.max_range)
+            labels, confidence = backend_for(points).decide(self.model.logits(batch))
+            real = batch.real
+            return torch.where(real, labels, -1), torch.where(real, confidence, 0)

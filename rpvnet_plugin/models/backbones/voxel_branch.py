@@ -1,0 +1,133 @@
+"""RPVNet's voxel view: a sparse residual U-Net."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from mmdet3d.registry import MODELS
+from mmengine.model import ModuleList
+from torch import Tensor, nn
+
+from ...ops import SparseGrid, ViewIndex, backend_for
+from ..batch import XYZI, PointBatch
+from ..layers import ConvLayer
+from .branch import Pyramid, UNetBranch
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, in_channels: int, width: int) -> None:
+        super().__init__()
+        self.first = ConvLayer(in_channels, width, 27)
+        self.second = ConvLayer(width, width, 27)
+        self.shortcut = (
+            nn.Identity() if in_channels == width else ConvLayer(in_channels, width, slope=1)
+        )
+
+    def forward(self, x: Tensor, grid: SparseGrid) -> Tensor:
+        return self.second(self.first(x, grid.neighbours()), grid.neighbours(), self.shortcut(x))
+
+
+class ResidualBlocks(nn.ModuleList):
+    def __init__(self, in_channels: int, width: int, depth: int) -> None:
+        super().__init__(ResidualBlock(width if i else in_channels, width) for i in range(depth))
+
+    def forward(self, x: Tensor, grid: SparseGrid) -> Tensor:
+        for block in self:
+            x = block(x, grid)
+        return x
+
+
+class Stem(nn.Module):
+    def __init__(self, in_channels: int, width: int) -> None:
+        super().__init__()
+        self.first = ConvLayer(in_channels, width, 27)
+        self.second = ConvLayer(width, width, 27)
+
+    def forward(self, x: Tensor, grid: SparseGrid) -> Tensor:
+        return self.second(self.first(x, grid.neighbours()), grid.neighbours())
+
+
+class Down(nn.Module):
+    def __init__(self, in_channels: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.resample = ConvLayer(in_channels, in_channels, 8)
+        self.blocks = ResidualBlocks(in_channels, width, depth)
+
+    def forward(self, x: Tensor, grid: SparseGrid) -> tuple[Tensor, Tensor]:
+        return self.blocks(self.resample(x, grid.neighbours(2, stride=2)), grid.coarser()[0]), x
+
+
+class Up(nn.Module):
+    def __init__(self, in_channels: int, skip_channels: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.resample = ConvLayer(in_channels, width, 8)
+        self.blocks = ResidualBlocks(width + skip_channels, width, depth)
+
+    def forward(self, x: Tensor, skip: Tensor, grid: SparseGrid) -> Tensor:
+        x = self.resample(x, grid.neighbours(2, stride=2).transposed())
+        return self.blocks(backend_for(x).concat([x, skip]), grid)
+
+
+@MODELS.register_module()
+class VoxelBranch(UNetBranch):
+    """`depth` residual blocks in each stage. Training keeps at most `max_voxels` of each scan."""
+
+    def __init__(
+        self,
+        widths: Sequence[int] = (32, 64, 128, 256, 256, 128, 128, 64, 32),
+        depth: int = 2,
+        voxel_size: float = 0.05,
+        max_voxels: int | None = 84000,
+        interpolate: bool = True,
+        inputs: Sequence[str] = XYZI,
+        init_cfg: dict | None = None,
+    ) -> None:
+        super().__init__(widths, init_cfg)
+        self.voxel_size, self.max_voxels = voxel_size, max_voxels
+        self.interpolate, self.inputs = interpolate, inputs
+        self.stem = Stem(len(inputs), widths[0])
+        self.downs = ModuleList(Down(widths[i], widths[i + 1], depth) for i in range(4))
+        self.ups = ModuleList(
+            Up(widths[4 + i], widths[3 - i], widths[5 + i], depth) for i in range(4)
+        )
+
+    def prepare(self, batch: PointBatch) -> Pyramid:
+        finest, points, position = batch.voxelize(self.voxel_size)
+        grids = [finest]
+        for _ in self.downs:
+            grids.append(grids[-1].coarser()[0])
+
+        @cache
+        def index(level: int) -> ViewIndex:
+            cell = points.cell
+            if level:
+                parent = grids[level - 1].coarser()[1].cell
+                for grid in reversed(grids[: level - 1]):
+                    parent = _follow(grid.coarser()[1].cell, parent)
+                cell = _follow(cell, parent)
+            lattice = grids[level] if self.interpolate else None
+            groups = None if level else points.groups
+            return ViewIndex(
+                cell, len(grids[level]), level > 0, lattice, position * 0.5**level, groups
+            )
+
+        return Pyramid(batch.features(self.inputs), grids, index)
+
+    def sample(self, batch: PointBatch) -> Tensor | None:
+        """The rows that lie in a random `max_voxels` voxels of their scan, or None for all."""
+        if self.max_voxels is None or len(batch) <= self.max_voxels:
+            return None
+        grid, points, _ = batch.voxelize(self.voxel_size)
+        scan = grid.coordinates()[0]
+        shuffled = (scan + 0.5 * torch.rand(len(grid), device=scan.device)).argsort()
+        rank = torch.arange(len(grid), device=scan.device) - torch.searchsorted(scan, scan)
+        kept = torch.empty_like(scan, dtype=torch.bool).scatter_(
+            0, shuffled, rank < self.max_voxels
+        )
+        return kept.index_select(0, points.cell).nonzero()[:, 0]
+
+
+def _follow(index: Tensor, table: Tensor) -> Tensor:
+    """table[index], where -1 leads to -1."""
+    return F.pad(table, (1, 0), value=-1).index_select(0, index + 1)

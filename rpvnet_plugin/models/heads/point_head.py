@@ -1,0 +1,40 @@
+from collections.abc import Sequence
+
+import torch
+from mmdet3d.registry import MODELS
+from mmengine.model import BaseModule, ModuleList
+from torch import Tensor
+
+from ..layers import ConvLayer
+
+
+@MODELS.register_module()
+class PointHead(BaseModule):
+    """A linear classifier. The segmentor supplies `channels` and `num_classes`."""
+
+    class_weights: Tensor
+
+    def __init__(
+        self,
+        channels: int,
+        num_classes: int,
+        losses: Sequence[dict] = (dict(type="PointCrossEntropy"),),
+        init_cfg: dict | None = None,
+    ) -> None:
+        super().__init__(init_cfg)
+        self.num_classes = self.ignore_index = num_classes
+        self.classifier = ConvLayer(
+            channels, num_classes, slope=1, bias=True, norm=False, float32_out=True
+        )
+        self.losses = ModuleList(MODELS.build(loss) for loss in losses)
+        self.register_buffer("class_weights", torch.ones(num_classes))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(N, K) float32 logits."""
+        return self.classifier(features)
+
+    def loss(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return self.loss_by_logits(self(features), labels)
+
+    def loss_by_logits(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {loss.name: loss(logits, labels, self.class_weights) for loss in self.losses}

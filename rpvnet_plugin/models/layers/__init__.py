@@ -1,0 +1,5 @@
+"""Building blocks of the networks."""
+
+from .conv import ConvLayer
+
+__all__ = ["ConvLayer"]

@@ -1,0 +1,112 @@
+"""The one layer behind every sparse, range-image and point-wise convolution."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...ops import Epilogue, KernelMap, backend_for, compute_dtype
+from ...ops.backends.kernels import KernelBackend
+from ...ops.sizes import keep_alive
+
+RAW_INPUT_WIDTH = 10  # narrower inputs are coordinates, which 16 bits would blur by decimetres
+
+
+class ConvLayer(nn.Module):
+    """leaky_relu(norm(conv(x)) + residual), or with `norm_last`, norm(leaky_relu(conv(x))) + residual.
+
+    `offsets` is the kernel's volume, and the map given to `forward` its shape; with no map, this
+    is a linear layer. A `slope` of 0 is ReLU, and 1 no activation. At inference the whole layer is
+    one kernel.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        offsets: int = 1,
+        *,
+        slope: float = 0.0,
+        bias: bool = False,
+        norm: bool = True,
+        norm_last: bool = False,
+        float32_out: bool = False,
+    ) -> None:
+        super().__init__()
+        bound = (offsets * in_channels) ** -0.5
+        self.weight = nn.Parameter(
+            torch.empty(offsets, in_channels, out_channels).uniform_(-bound, bound)
+        )
+        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
+        self.norm: nn.Module = nn.BatchNorm1d(out_channels) if norm else nn.Identity()
+        self.slope, self.norm_last, self.float32_out = slope, norm_last, float32_out
+        self._prepared: tuple[tuple[Any, ...], Any] | None = None
+
+    def extra_repr(self) -> str:
+        offsets, in_channels, out_channels = self.weight.shape
+        return f"{in_channels}, {out_channels}, offsets={offsets}, slope={self.slope}"
+
+    def train(self, mode: bool = True) -> "ConvLayer":
+        self._prepared = None  # weight averaging swaps values through `.data`, unseen by `_state`
+        return super().train(mode)
+
+    def forward(
+        self, x: Tensor, kernel_map: KernelMap | None = None, residual: Tensor | None = None
+    ) -> Tensor:
+        backend, dtype = backend_for(x), compute_dtype(x)
+        has_kernels = isinstance(backend, KernelBackend)
+        x = x.to(torch.float32 if has_kernels and x.shape[1] < RAW_INPUT_WIDTH else dtype)
+        if self.float32_out:
+            dtype = torch.float32
+        if self.training or torch.is_grad_enabled():
+            weight = backend.prepare(self.weight, x.dtype)
+        else:
+            weight = self._prepare(backend, x.dtype)
+            if isinstance(backend, KernelBackend):
+                packed, epilogue = weight
+                added = None if residual is None else residual.to(dtype).contiguous()
+                return backend.run_convolution(
+                    x.contiguous(), packed, kernel_map, dtype, epilogue, added
+                )
+        out = backend.convolve(x, weight, kernel_map).to(dtype)
+        if self.bias is not None:
+            out = out + self.bias.to(dtype)
+        return backend.normalise(out, self.norm, self.slope, residual, self.norm_last)
+
+    def _prepare(self, backend: Any, dtype: torch.dtype) -> Any:
+        state = backend, dtype, *self._state()
+        if self._prepared is None or self._prepared[0] != state:
+            if isinstance(backend, KernelBackend):
+                self._prepared = state, (backend.pack(self.weight, dtype), self._epilogue())
+            else:
+                self._prepared = state, backend.prepare(self.weight.detach(), dtype)
+        keep_alive(self._prepared)
+        return self._prepared[1]
+
+    def _state(self) -> list[tuple[int, int]]:
+        """Changes when a weight or statistic does."""
+        norm = self._modules["norm"]
+        assert norm is not None
+        tensors = *self._parameters.values(), *norm._parameters.values(), *norm._buffers.values()
+        return [
+            (t.data_ptr(), 0 if t.is_inference() else t._version) for t in tensors if t is not None
+        ]
+
+    def _epilogue(self) -> Epilogue:
+        ones = torch.ones(self.weight.shape[2], device=self.weight.device)
+        zeros = torch.zeros_like(ones)
+        bias = zeros if self.bias is None else self.bias.float()
+        scale, shift = ones, zeros
+        if not isinstance(self.norm, nn.Identity):
+            norm: Any = self.norm
+            scale = norm.weight.float() * (norm.running_var.float() + norm.eps).rsqrt()
+            shift = norm.bias.float() - norm.running_mean.float() * scale
+        affine = (
+            [ones, bias, scale, shift]
+            if self.norm_last
+            else [scale, bias * scale + shift, ones, zeros]
+        )
+        return Epilogue(torch.stack(affine), self.slope, late_residual=self.norm_last)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_prepared": None}

@@ -1,0 +1,18 @@
+"""The engine: grids, view transfer and one sparse convolution, each on several backends."""
+
+from .backends import BACKENDS, backend_for, compute_dtype, use_backend
+from .image_grid import ImageGrid
+from .sparse import Epilogue, KernelMap, SparseGrid
+from .view_index import ViewIndex
+
+__all__ = [
+    "BACKENDS",
+    "Epilogue",
+    "ImageGrid",
+    "KernelMap",
+    "SparseGrid",
+    "ViewIndex",
+    "backend_for",
+    "compute_dtype",
+    "use_backend",
+]

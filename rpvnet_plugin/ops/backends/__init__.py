@@ -1,0 +1,66 @@
+"""Choosing who runs the engine's operations. Networks and checkpoints never know."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from ...errors import InputError
+from ...upstream import autocast_dtype
+
+if TYPE_CHECKING:
+    from .plain import Backend
+
+_CLASSES = {
+    "torch": (".plain", "Backend"),
+    "numba": (".cpu", "NumbaBackend"),
+    "triton": (".gpu", "TritonBackend"),
+    "spconv": (".spconv", "SpconvBackend"),
+}
+BACKENDS = tuple(_CLASSES)
+_chosen: ContextVar[str | None] = ContextVar("backend", default=None)
+
+
+@contextmanager
+def use_backend(name: str | None) -> Iterator[None]:
+    """Run the engine on one of `BACKENDS`. None keeps the choice that is in force."""
+    if name is not None and name not in BACKENDS:
+        raise InputError(f"unknown backend '{name}'; choose from {', '.join(BACKENDS)}")
+    token = _chosen.set(name or _chosen.get())
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def backend_for(where: Tensor | torch.device) -> "Backend":
+    """The chosen backend, or else the fastest for this device."""
+    return _load(_chosen.get(), where.device if isinstance(where, Tensor) else where)
+
+
+def compute_dtype(features: Tensor) -> torch.dtype:
+    """The type that matrix products on `features` use: autocast's, where it is on."""
+    return autocast_dtype(features.device.type) or features.dtype
+
+
+@cache
+def _load(name: str | None, device: torch.device) -> "Backend":
+    module, class_name = _CLASSES[name or _fastest(device)]
+    return getattr(import_module(module, __name__), class_name)(device)
+
+
+def _fastest(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "numba"
+    if device.type != "cuda" or torch.version.hip:
+        return "torch"
+    has_triton = find_spec("triton") and int(import_module("triton").__version__.split(".")[0]) >= 3
+    if has_triton and torch.cuda.get_device_capability(device) >= (8, 0):
+        return "triton"
+    return "spconv" if import_module(".spconv", __name__).spconv_package(device) else "torch"

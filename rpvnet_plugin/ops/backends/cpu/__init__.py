@@ -1,0 +1,39 @@
+"""The CPU backend: multi-threaded numba kernels, in bfloat16 or float32."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ....errors import InputError
+from ..kernels import KernelBackend
+from . import convolution, gate, geometry, mixing, normalisation
+from .runtime import empty
+
+
+class NumbaBackend(KernelBackend):
+    name = "numba"
+
+    unique = staticmethod(geometry.unique)
+    group = staticmethod(geometry.group)
+    search = staticmethod(geometry.search)
+    corners = staticmethod(geometry.corners)
+    pack = staticmethod(convolution.pack)
+    run_convolution = staticmethod(convolution.convolve)
+    run_weight_gradient = staticmethod(convolution.weight_gradient)
+    run_mix = staticmethod(mixing.mix)
+    run_gate = staticmethod(gate.gate)
+    run_gate_gradient = staticmethod(gate.gate_gradient)
+    run_norm = staticmethod(normalisation.norm)
+    run_norm_gradient = staticmethod(normalisation.norm_gradient)
+
+    def __init__(self, device: torch.device) -> None:
+        if device.type != "cpu":
+            raise InputError(f"the numba backend runs on the CPU, not on {device}")
+        super().__init__(device)
+
+    def concat(self, parts: Sequence[Tensor]) -> Tensor:
+        if any(part.requires_grad for part in parts):
+            return super().concat(parts)
+        out = empty(len(parts[0]), sum(part.shape[1] for part in parts), dtype=parts[0].dtype)
+        return torch.cat(list(parts), dim=1, out=out)

@@ -1,0 +1,183 @@
+"""A vector of 16 floats for numba kernels, on raw addresses.
+
+LLVM lowers it to whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON.
+Memory holds float32, or bfloat16 where `half` is true.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+HAS_AVX512 = "+avx512f" in _FEATURES
+HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
+
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+WORDS = ir.VectorType(ir.IntType(32), LANES)
+HALVES = ir.VectorType(ir.IntType(16), LANES)
+
+
+class _Vector(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Vector")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, FLOATS)
+
+
+vector = _Vector()
+address = types.int64
+
+
+def instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)` callable from numba kernels, with this signature."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            given = zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], arguments)
+            value = emit(builder, *(context.cast(builder, *each) for each in given))
+            return context.get_dummy_value() if result is types.void else value
+
+        def typer(typing_context: Any, *given: Any) -> Any:
+            return result(types.StarArgTuple.from_types(given)), generate
+
+        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(typer)
+
+    return define
+
+
+def read(builder: Any, where: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(where, kind.as_pointer()), align=1)
+
+
+def write(builder: Any, where: Any, value: Any) -> None:
+    builder.store(value, builder.inttoptr(where, value.type.as_pointer()), align=1)
+
+
+def broadcast(builder: Any, value: Any) -> Any:
+    lanes = ir.VectorType(value.type, LANES)(ir.Undefined)
+    return builder.shuffle_vector(
+        builder.insert_element(lanes, value, ir.IntType(32)(0)), lanes, WORDS(None)
+    )
+
+
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, values, fastmath=("reassoc",) if "reduce.fadd" in name else ())
+
+
+def words(value: int) -> Any:
+    return WORDS([value] * LANES)
+
+
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return call(builder, "llvm.fmuladd.v16f32", FLOATS, a, b, c)
+
+
+fma = instruction(vector, vector, vector, vector)(multiply_add)
+splat = instruction(vector, types.float32)(broadcast)
+
+
+@instruction(vector, address, types.int64, types.boolean)
+def load(builder: Any, base: Any, index: Any, half: Any) -> Any:
+    """Elements index : index + 16 of the array at `base`."""
+    slot = cgutils.alloca_once(builder, FLOATS)
+    with builder.if_else(half) as (narrow, wide):
+        with narrow:
+            halves = read(builder, builder.add(base, builder.mul(index, index.type(2))), HALVES)
+            builder.store(
+                builder.bitcast(builder.shl(builder.zext(halves, WORDS), words(16)), FLOATS), slot
+            )
+        with wide:
+            builder.store(
+                read(builder, builder.add(base, builder.mul(index, index.type(4))), FLOATS), slot
+            )
+    return builder.load(slot)
+
+
+@instruction(types.void, address, types.int64, types.boolean, vector)
+def store(builder: Any, base: Any, index: Any, half: Any, value: Any) -> None:
+    """Write elements index : index + 16, rounding to nearest even."""
+    with builder.if_else(half) as (narrow, wide):
+        with narrow:
+            bits = builder.bitcast(value, WORDS)
+            odd = builder.and_(builder.lshr(bits, words(16)), words(1))
+            rounded = builder.lshr(builder.add(bits, builder.add(odd, words(0x7FFF))), words(16))
+            write(
+                builder,
+                builder.add(base, builder.mul(index, index.type(2))),
+                builder.trunc(rounded, HALVES),
+            )
+        with wide:
+            write(builder, builder.add(base, builder.mul(index, index.type(4))), value)
+
+
+@instruction(vector, vector, vector)
+def pair_up(builder: Any, low: Any, high: Any) -> Any:
+    """Two vectors of bfloat16 values as one vector of their pairs, which `tile` multiplies."""
+    low_bits = builder.lshr(builder.bitcast(low, WORDS), words(16))
+    return builder.bitcast(builder.or_(low_bits, builder.bitcast(high, WORDS)), FLOATS)
+
+
+@instruction(vector, vector, vector, vector)
+def where_positive(builder: Any, test: Any, positive: Any, other: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", test, FLOATS(None)), positive, other)
+
+
+@instruction(vector, vector, vector)
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@instruction(types.float32, vector)
+def total(builder: Any, value: Any) -> Any:
+    return call(builder, "llvm.vector.reduce.fadd.v16f32", ir.FloatType(), ir.FloatType()(0), value)
+
+
+@instruction(vector, vector)
+def exp(builder: Any, x: Any) -> Any:
+    """e^x = 2^n · e^r with |r| ≤ ln(2) / 2, by Taylor's series; x is clamped to ±87."""
+
+    def constant(value: float) -> Any:
+        return FLOATS([value] * LANES)
+
+    for comparison, bound in (("<", constant(-87.0)), (">", constant(87.0))):
+        x = builder.select(builder.fcmp_ordered(comparison, x, bound), bound, x)
+    rounder = constant(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+    shifted = multiply_add(builder, x, constant(1 / math.log(2)), rounder)
+    r = multiply_add(builder, builder.fsub(shifted, rounder), constant(-math.log(2)), x)
+    series = constant(1 / math.factorial(6))
+    for power in reversed(range(6)):
+        series = multiply_add(builder, series, r, constant(1 / math.factorial(power)))
+    exponent = builder.shl(builder.bitcast(shifted, WORDS), words(23))
+    return builder.bitcast(builder.add(builder.bitcast(series, WORDS), exponent), FLOATS)
+
+
+def _define_operator(symbol: Callable[..., Any], name: str) -> None:
+    apply = instruction(vector, vector, vector)(lambda builder, a, b: getattr(builder, name)(a, b))
+
+    @overload(symbol)
+    def select(a, b):  # type: ignore[no-untyped-def]  # numba compares the two signatures
+        return (lambda a, b: apply(a, b)) if a == vector and b == vector else None
+
+
+for _symbol, _name in [
+    (operator.add, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+]:
+    _define_operator(_symbol, _name)

@@ -1,0 +1,32 @@
+"""The GPU backend: Triton kernels in float16, bfloat16 or float32.
+
+Row counts are never specialised on and nothing is autotuned, so a new scan compiles nothing.
+"""
+
+import os
+
+import torch
+
+from ....errors import InputError
+from ..kernels import KernelBackend
+from . import convolution, gate, geometry, mixing, normalisation, weight_gradient
+
+
+class TritonBackend(KernelBackend):
+    name = "triton"
+
+    search = staticmethod(geometry.search)
+    corners = staticmethod(geometry.corners)
+    pack = staticmethod(convolution.pack)
+    run_convolution = staticmethod(convolution.convolve)
+    run_weight_gradient = staticmethod(weight_gradient.weight_gradient)
+    run_mix = staticmethod(mixing.mix)
+    run_gate = staticmethod(gate.gate)
+    run_gate_gradient = staticmethod(gate.gate_gradient)
+    run_norm = staticmethod(normalisation.norm)
+    run_norm_gradient = staticmethod(normalisation.norm_gradient)
+
+    def __init__(self, device: torch.device) -> None:
+        if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+            raise InputError(f"the triton backend runs on a CUDA GPU, not on {device}")
+        super().__init__(device)

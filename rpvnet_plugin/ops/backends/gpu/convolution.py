@@ -1,0 +1,186 @@
+"""Sparse convolution as an implicit matrix product, with no atomics and a fused epilogue.
+
+Output rows are sorted by which neighbours they have and cut into tiles. Each tile then visits
+only the offsets that one of its rows uses.
+"""
+
+from dataclasses import dataclass
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ...sparse.epilogue import Epilogue
+from ...sparse.kernel_map import ImageMap, KernelMap
+from .runtime import block_for, blocks, dot_precision, launch
+
+TILE = 128
+
+
+@dataclass(frozen=True)
+class Tiles:
+    order: Tensor  # (tiles · TILE,) output row at each place, or -1
+    sources: Tensor  # (tiles, K, TILE) input rows, for the offsets in use first
+    offsets: Tensor  # (tiles, K) which offsets those are
+    counts: Tensor  # (tiles,) how many
+
+
+def pack(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    return weight.detach().to(dtype, memory_format=torch.contiguous_format).contiguous()
+
+
+def tuning(in_channels: int, out_channels: int, itemsize: int) -> dict[str, int]:
+    columns = block_for(out_channels, 256 // itemsize)
+    depth = block_for(in_channels, 128 // itemsize)
+    return dict(BN=columns, BK=depth, num_warps=8 if columns > 64 else 4, num_stages=4)
+
+
+def convolve(
+    x: Tensor,
+    weight: Tensor,
+    kernel_map: KernelMap | None,
+    dtype: torch.dtype,
+    epilogue: Epilogue | None = None,
+    residual: Tensor | None = None,
+) -> Tensor:
+    offsets, in_channels, out_channels = weight.shape
+    out = x.new_empty((kernel_map.num_targets if kernel_map else len(x), out_channels), dtype=dtype)
+    if not len(out):
+        return out
+    plan = tuple(vars(_tiles(kernel_map)).values()) if kernel_map else (None,) * 4
+    options = tuning(in_channels, out_channels, x.dtype.itemsize)
+    launch(
+        _convolve,
+        (blocks(len(out), TILE) * blocks(out_channels, options["BN"]),),
+        x,
+        weight,
+        out,
+        *plan,
+        epilogue and epilogue.affine,
+        residual,
+        len(out),
+        offsets,
+        in_channels,
+        out_channels,
+        float(epilogue.slope) if epilogue else 1.0,
+        int(bool(epilogue and epilogue.late_residual)),
+        PRECISION=dot_precision(x),
+        BM=TILE,
+        **options,
+    )
+    return out
+
+
+def _tiles(kernel_map: KernelMap) -> Tiles:
+    if "tiles" not in kernel_map.cache:
+        table = kernel_map.table
+        (offsets, rows), count, order = table.shape, blocks(table.shape[1], TILE), None
+        if 8 < offsets < 32 and not isinstance(kernel_map, ImageMap):
+            patterns = table.new_empty(rows)
+            launch(_patterns, (count,), table, patterns, rows, offsets, BM=TILE)
+            order = patterns.argsort()
+        shapes = (count * TILE,), (count, offsets, TILE), (count, offsets), (count,)
+        parts = [table.new_empty(shape) for shape in shapes]
+        launch(_plan, (count,), table, order, *parts, rows, offsets, BM=TILE)
+        kernel_map.cache["tiles"] = Tiles(*parts)
+    return kernel_map.cache["tiles"]
+
+
+@triton.jit(do_not_specialize=["rows", "offsets"])
+def _patterns(TABLE, PATTERNS, rows, offsets, BM: tl.constexpr):
+    """Each row's neighbours as bits, in an order where neighbouring patterns differ little."""
+    row, k = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 32)
+    inside = (k[:, None] < offsets) & (row[None, :] < rows)
+    present = tl.load(TABLE + k[:, None].to(tl.int64) * rows + row[None, :], inside, -1) >= 0
+    bits = tl.sum(present.to(tl.int32) << k[:, None], 0)
+    for step in tl.static_range(5):  # the pattern's rank as a Gray code
+        bits ^= bits >> (1 << step)
+    tl.store(PATTERNS + row, -bits, row < rows)
+
+
+@triton.jit(do_not_specialize=["rows", "offsets"])
+def _plan(TABLE, SORTED, ORDER, SOURCES, OFFSETS, COUNTS, rows, offsets, BM: tl.constexpr):
+    tile, lane = tl.program_id(0).to(tl.int64), tl.arange(0, BM)
+    place = tile * BM + lane
+    row = place if SORTED is None else tl.load(SORTED + place, place < rows, 0)
+    tl.store(ORDER + place, tl.where(place < rows, row, -1))
+    count = 0
+    for first in range(0, offsets, 32):
+        k = first + tl.arange(0, 32)
+        inside = (k[:, None] < offsets) & (place[None, :] < rows)
+        sources = tl.load(TABLE + k[:, None].to(tl.int64) * rows + row[None, :], inside, -1)
+        used = (tl.max(sources, 1) >= 0).to(tl.int32)
+        slot = tile * offsets + count + tl.cumsum(used, 0) - 1
+        tl.store(SOURCES + slot[:, None] * BM + lane[None, :], sources, used[:, None] > 0)
+        tl.store(OFFSETS + slot, k, used > 0)
+        count += tl.sum(used, 0)
+    tl.store(COUNTS + tile, count)
+
+
+@triton.jit(do_not_specialize=["rows", "offsets", "late"])
+def _convolve(
+    X,
+    WEIGHT,
+    OUT,
+    ORDER,
+    SOURCES,
+    OFFSETS,
+    COUNTS,
+    AFFINE,
+    RESIDUAL,
+    rows,
+    offsets,
+    in_channels,
+    out_channels,
+    slope,
+    late,
+    PRECISION: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+):
+    panels, chunks = tl.cdiv(out_channels, BN), tl.cdiv(in_channels, BK)
+    tile, lane = tl.program_id(0) // panels, tl.arange(0, BM)
+    column = tl.program_id(0) % panels * BN + tl.arange(0, BN)
+    if ORDER is None:
+        row = tl.where(tile * BM + lane < rows, tile * BM + lane, -1)
+        steps = chunks
+    else:
+        row = tl.load(ORDER + tile * BM + lane)
+        steps = chunks * tl.load(COUNTS + tile)
+    sums = tl.zeros((BM, BN), tl.float32)
+    for step in range(steps):
+        channel = step % chunks * BK + tl.arange(0, BK)
+        if ORDER is None:
+            source, k = row, 0
+        else:
+            slot = tile * offsets + step // chunks
+            source, k = tl.load(SOURCES + slot.to(tl.int64) * BM + lane), tl.load(OFFSETS + slot)
+        a = tl.load(
+            X + source[:, None].to(tl.int64) * in_channels + channel[None, :],
+            (source[:, None] >= 0) & (channel[None, :] < in_channels),
+            0.0,
+        )
+        b = tl.load(
+            WEIGHT + (k * in_channels + channel[:, None]) * out_channels + column[None, :],
+            (channel[:, None] < in_channels) & (column[None, :] < out_channels),
+            0.0,
+        )
+        sums = tl.dot(a, b, sums, input_precision=PRECISION)
+    place = row[:, None].to(tl.int64) * out_channels + column[None, :]
+    wanted = column[None, :] < out_channels
+    inside = (row[:, None] >= 0) & wanted
+    if AFFINE is not None:
+        affine = AFFINE + column[None, :]
+        sums = sums * tl.load(affine, wanted) + tl.load(affine + out_channels, wanted)
+        if RESIDUAL is not None:
+            added = tl.load(RESIDUAL + place, inside, 0.0).to(tl.float32)
+            sums = tl.where(late != 0, sums, sums + added)
+        sums = tl.where(sums > 0, sums, sums * slope)
+        sums = sums * tl.load(affine + 2 * out_channels, wanted) + tl.load(
+            affine + 3 * out_channels, wanted
+        )
+        if RESIDUAL is not None:
+            sums = tl.where(late != 0, sums + added, sums)
+    tl.store(OUT + place, sums, inside)

@@ -1,0 +1,74 @@
+"""Weighted sums, means and maxima of rows."""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ...row_mix import RowMix
+from .runtime import block_for, blocks, launch
+
+
+def tuning(width: int, long_rows: bool) -> dict[str, int]:
+    """A program takes BM rows, BJ entries of each at a time, and BC channels."""
+    if long_rows:
+        return dict(BM=1, BJ=32, BC=block_for(width, 64, 4), num_warps=1)
+    channels = block_for(width, 256, 4)
+    return dict(BM=min(2048 // channels, 128), BJ=1, BC=channels, num_warps=4)
+
+
+def mix(x: Tensor, mix: RowMix, maximum: bool = False) -> Tensor:
+    out = x.new_empty((len(mix), x.shape[1]))
+    options = tuning(x.shape[1], mix.long_rows)
+    grid = (blocks(len(mix), options["BM"]) * blocks(x.shape[1], options["BC"]),)
+    launch(
+        _mix,
+        grid,
+        x,
+        out,
+        mix.starts,
+        mix.sources,
+        mix.weights,
+        *out.shape,
+        MAXIMUM=maximum,
+        **options,
+    )
+    return out
+
+
+@triton.jit(do_not_specialize=["rows"])
+def _mix(
+    X,
+    OUT,
+    STARTS,
+    SOURCES,
+    WEIGHTS,
+    rows,
+    width,
+    MAXIMUM: tl.constexpr,
+    BM: tl.constexpr,
+    BJ: tl.constexpr,
+    BC: tl.constexpr,
+):
+    parts = tl.cdiv(width, BC)
+    row = (tl.program_id(0) // parts * BM + tl.arange(0, BM))[:, None, None]
+    channel = (tl.program_id(0) % parts * BC + tl.arange(0, BC))[None, None, :]
+    begin, end = tl.load(STARTS + row, row < rows, 0), tl.load(STARTS + row + 1, row < rows, 0)
+    sums = tl.full((BM, BJ, BC), float("-inf") if MAXIMUM else 0.0, tl.float32)
+    for first in range(0, tl.max(end - begin), BJ):
+        entry = begin + first + tl.arange(0, BJ)[None, :, None]
+        source = tl.load(SOURCES + entry, entry < end, -1)
+        inside = (source >= 0) & (channel < width)
+        value = tl.load(X + source.to(tl.int64) * width + channel, inside, 0.0).to(tl.float32)
+        if MAXIMUM:
+            sums = tl.where(inside, tl.maximum(sums, value), sums)
+        elif WEIGHTS is None:
+            sums += value
+        else:
+            sums += value * tl.load(WEIGHTS + entry, entry < end, 0.0)
+    if MAXIMUM:
+        result = tl.where(end > begin, tl.max(sums, 1, keep_dims=True), 0.0)
+    else:
+        result = tl.sum(sums, 1, keep_dims=True)
+        if WEIGHTS is None:
+            result /= tl.maximum(end - begin, 1)
+    tl.store(OUT + row.to(tl.int64) * width + channel, result, (row < rows) & (channel < width))

@@ -1,0 +1,30 @@
+"""Launching Triton kernels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def launch(
+    kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **options: Any
+) -> None:
+    """Run `kernel` on the device of its first argument, unless there is nothing to do."""
+    if all(grid):
+        with torch.cuda.device(first.get_device()):
+            kernel[grid](first, *arguments, **options)
+
+
+def blocks(size: int, block: int) -> int:
+    return -(-size // block)
+
+
+def block_for(size: int, largest: int, smallest: int = 16) -> int:
+    """The power of two that covers `size`, within the bounds."""
+    return max(min(1 << (size - 1).bit_length(), largest), smallest)
+
+
+def dot_precision(x: Tensor) -> str:
+    """Float32 products use TF32 only where the user has allowed it, or chosen 16 bits anyway."""
+    relaxed = torch.backends.cuda.matmul.allow_tf32 or torch.is_autocast_enabled()
+    return "ieee" if x.dtype == torch.float32 and not relaxed else "tf32"

@@ -1,0 +1,211 @@
+"""Gradients for backends that bring their own kernels, written once for all of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import Function, once_differentiable
+
+from ..row_mix import RowMix
+from ..sparse.epilogue import Epilogue
+from ..sparse.kernel_map import KernelMap
+from .plain import Backend
+
+MAX_GATED_VIEWS = 3
+
+
+class KernelBackend(Backend, ABC):
+    """The `run_` methods are kernels: they take contiguous tensors and know nothing of autograd."""
+
+    @abstractmethod
+    def pack(self, weight: Tensor, dtype: torch.dtype) -> Any:
+        """A (K, in, out) weight, of any strides, as `run_convolution` reads it."""
+
+    @abstractmethod
+    def run_convolution(
+        self,
+        x: Tensor,
+        packed: Any,
+        kernel_map: KernelMap | None,
+        dtype: torch.dtype,
+        epilogue: Epilogue | None = None,
+        residual: Tensor | None = None,
+    ) -> Tensor:
+        """`convolve`, then the epilogue, written as `dtype`."""
+
+    @abstractmethod
+    def run_weight_gradient(self, x: Tensor, grad: Tensor, kernel_map: KernelMap | None) -> Tensor:
+        """(K, in, out) float32: Σ_i x[table[k, i]]ᵀ grad[i]."""
+
+    @abstractmethod
+    def run_mix(self, x: Tensor, mix: RowMix, maximum: bool = False) -> Tensor: ...
+
+    @abstractmethod
+    def run_gate(self, views: Sequence[Tensor], weight: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def run_gate_gradient(
+        self, views: Sequence[Tensor], weight: Tensor, grad: Tensor
+    ) -> tuple[Sequence[Tensor], Tensor]:
+        """The gradients of the views and of the weight."""
+
+    @abstractmethod
+    def run_norm(
+        self, x: Tensor, module: nn.BatchNorm1d, slope: float, residual: Tensor | None, last: bool
+    ) -> tuple[Tensor, Tensor]:
+        """`normalise` in training: the output, and the statistics that its gradient needs."""
+
+    @abstractmethod
+    def run_norm_gradient(
+        self,
+        x: Tensor,
+        out: Tensor,
+        grad: Tensor,
+        stats: Tensor,
+        weight: Tensor,
+        slope: float,
+        has_residual: bool,
+        last: bool,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The gradients of x, of the residual, and of the norm's bias and weight, stacked."""
+
+    def normalise(
+        self, x: Tensor, norm: nn.Module, slope: float, residual: Tensor | None, norm_last: bool
+    ) -> Tensor:
+        if type(norm) is not nn.BatchNorm1d or not (norm.training and norm.momentum) or len(x) < 2:
+            return super().normalise(x, norm, slope, residual, norm_last)
+        added = None if residual is None else residual.to(x.dtype).contiguous()
+        return _Norm.apply(
+            x.contiguous(), added, norm.bias, norm.weight, norm, slope, norm_last, self
+        )
+
+    def prepare(self, weight: Tensor, dtype: torch.dtype) -> Tensor:
+        return weight  # `pack` casts it, so that its gradient stays float32
+
+    def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap | None) -> Tensor:
+        return _Convolution.apply(x.contiguous(), weight, kernel_map, self)
+
+    def mix(self, x: Tensor, mix: RowMix) -> Tensor:
+        if not x.requires_grad:
+            return self.run_mix(x.contiguous(), mix)
+        return _Mix.apply(x.contiguous(), mix, self)
+
+    def maximum(self, x: Tensor, groups: RowMix) -> Tensor:
+        if x.requires_grad:
+            return super().maximum(x, groups)
+        return self.run_mix(x.contiguous(), groups, maximum=True)
+
+    def gate(self, views: Sequence[Tensor], weight: Tensor) -> Tensor:
+        if not 2 <= len(views) <= MAX_GATED_VIEWS:
+            return super().gate(views, weight)
+        alike = [view.to(views[0].dtype).contiguous() for view in views]
+        return _Gate.apply(self, weight.float().contiguous(), *alike)
+
+    def transposed_mix(self, mix: RowMix) -> RowMix:
+        if "transposed" not in mix.cache:
+            starts, entries = self.group(mix.sources, mix.num_sources)
+            rows = self.rows_of_entries(mix).index_select(0, entries)
+            rows = rows.masked_fill(rows == len(mix), -1)
+            if mix.weights is None:
+                share = 1 / mix.starts.diff().clamp(min=1)
+                weights = torch.nn.functional.pad(share, (1, 0)).index_select(0, rows + 1)
+            else:
+                weights = mix.weights.index_select(0, entries)
+            long_rows = len(mix.sources) > 16 * mix.num_sources
+            mix.cache["transposed"] = RowMix(starts, rows, weights, len(mix), long_rows)
+        return mix.cache["transposed"]
+
+
+class _Convolution(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, kernel_map: KernelMap | None, backend: KernelBackend
+    ) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.kernel_map, ctx.backend = kernel_map, backend
+        return backend.run_convolution(x, backend.pack(weight, x.dtype), kernel_map, x.dtype)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), kernel_map, backend = ctx.saved_tensors, ctx.kernel_map, ctx.backend
+        grad, grad_x, grad_weight = grad.contiguous(), None, None
+        if ctx.needs_input_grad[0]:
+            if kernel_map is not None and kernel_map.symmetric:
+                matrices, reverse = weight.flip(0), kernel_map
+            else:
+                matrices, reverse = weight, kernel_map and kernel_map.transposed()
+            packed = backend.pack(matrices.transpose(1, 2), x.dtype)
+            grad_x = backend.run_convolution(grad, packed, reverse, x.dtype)
+        if ctx.needs_input_grad[1]:
+            grad_weight = backend.run_weight_gradient(x, grad, kernel_map)
+        return grad_x, grad_weight, None, None
+
+
+class _Mix(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mix: RowMix, backend: KernelBackend) -> Tensor:
+        ctx.mix, ctx.backend = mix, backend
+        return backend.run_mix(x, mix)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return (
+            ctx.backend.run_mix(grad.contiguous(), ctx.backend.transposed_mix(ctx.mix)),
+            None,
+            None,
+        )
+
+
+class _Gate(Function):
+    @staticmethod
+    def forward(ctx: Any, backend: KernelBackend, weight: Tensor, *views: Tensor) -> Tensor:
+        ctx.save_for_backward(weight, *views)
+        ctx.backend = backend
+        return backend.run_gate(views, weight)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        weight, *views = ctx.saved_tensors
+        grad_views, grad_weight = ctx.backend.run_gate_gradient(views, weight, grad.contiguous())
+        return None, grad_weight, *grad_views
+
+
+class _Norm(Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        residual: Tensor | None,
+        bias: Tensor,
+        weight: Tensor,
+        module: nn.BatchNorm1d,
+        slope: float,
+        last: bool,
+        backend: KernelBackend,
+    ) -> Tensor:
+        out, stats = backend.run_norm(x, module, slope, residual, last)
+        ctx.save_for_backward(x, out, stats, weight)
+        ctx.backend, ctx.options = backend, (slope, residual is not None, last)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, out, stats, weight = ctx.saved_tensors
+        grad_x, grad_residual, sums = ctx.backend.run_norm_gradient(
+            x, out, grad.contiguous(), stats, weight, *ctx.options
+        )
+        return (
+            grad_x,
+            grad_residual if ctx.needs_input_grad[1] else None,
+            *sums,
+            None,
+            None,
+            None,
+            None,
+        )

@@ -1,0 +1,89 @@
+"""Replaying a function of one scan as a CUDA graph: one launch, and one wait for the answer."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .sizes import fixed_sizes
+
+HEADROOM = 1.125  # over the largest sizes seen, so that a log's scans soon stop outgrowing them
+MIN_POINTS, MAX_POINTS = 1, 500_000  # one huge cloud must not slow every later scan
+Function = Callable[[Tensor], Sequence[Tensor]]
+
+
+def _capacity(size: int) -> int:
+    return 256 * math.ceil(size * HEADROOM / 256)
+
+
+@dataclass
+class _Recording:
+    graph: torch.cuda.CUDAGraph
+    capacities: list[int]
+    points: Tensor  # this and the next two are pinned host memory, which the graph copies
+    outputs: list[Tensor]
+    needed: Tensor
+    constants: list[object]
+
+
+class Replayer:
+    """Runs a function from (N, 4) points to (N, ...) tensors, for which zero rows are padding.
+
+    Every size that depends on the data is fixed at a capacity. A scan that outgrows one is
+    answered without the graph, and the graph is recorded again, larger.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._recording: _Recording | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, function: Function, points: np.ndarray) -> list[np.ndarray]:
+        with self._lock, torch.cuda.device(self.device):
+            return self._replay(points) or self._run_and_record(function, points)
+
+    def _replay(self, points: np.ndarray) -> list[np.ndarray] | None:
+        recording = self._recording
+        if recording is None or len(points) > len(recording.points):
+            return None
+        staged = recording.points.numpy()
+        staged[: len(points)], staged[len(points) :] = points, 0
+        recording.graph.replay()
+        torch.cuda.current_stream().synchronize()
+        if (recording.needed.numpy() > recording.capacities).any():
+            return None
+        return [output.numpy()[: len(points)].copy() for output in recording.outputs]
+
+    def _run_and_record(self, function: Function, points: np.ndarray) -> list[np.ndarray]:
+        with fixed_sizes(None) as log:
+            outputs = function(torch.tensor(points, device=self.device))
+        sizes = [_capacity(int(size)) for size in (len(points), *log.needed)]
+        if (old := self._recording) is not None:
+            sizes = [max(pair) for pair in zip(sizes, (len(old.points), *old.capacities))]
+        if MIN_POINTS <= len(points) <= MAX_POINTS:
+            self._recording = old = None  # frees its memory for the new one
+            self._recording = self._record(function, sizes[0], sizes[1:])
+        return [output.cpu().numpy() for output in outputs]
+
+    def _record(self, function: Function, rows: int, capacities: list[int]) -> _Recording:
+        points = torch.zeros(rows, 4, pin_memory=True)
+        with fixed_sizes(capacities):  # a rehearsal, as nothing may be compiled while recording
+            outputs = [
+                torch.empty(t.shape, dtype=t.dtype, pin_memory=True)
+                for t in function(points.to(self.device))
+            ]
+        needed = torch.zeros(len(capacities), dtype=torch.int64, pin_memory=True)
+        graph = torch.cuda.CUDAGraph()
+        with (
+            torch.cuda.graph(graph, capture_error_mode="thread_local"),
+            fixed_sizes(capacities) as log,
+        ):
+            for output, result in zip(outputs, function(points.to(self.device, non_blocking=True))):
+                output.copy_(result, non_blocking=True)
+            if capacities:
+                needed.copy_(torch.stack(log.needed).long(), non_blocking=True)
+        return _Recording(graph, capacities, points, outputs, needed, log.constants)

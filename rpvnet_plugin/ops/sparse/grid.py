@@ -1,0 +1,102 @@
+"""The occupied cells of a batch, and the maps between them, each built once."""
+
+from functools import lru_cache
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from .. import keys as packed
+from ..backends import backend_for
+from ..view_index import ViewIndex
+from .kernel_map import KernelMap
+
+Size = tuple[int, int, int]
+UNIT: Size = (1, 1, 1)
+
+
+def triple(size: int | tuple[int, ...]) -> Size:
+    x, y, z = (size,) * 3 if isinstance(size, int) else size
+    return x, y, z
+
+
+@lru_cache(maxsize=None)
+def _column_deltas(kernel: Size, spacing: Size, device: torch.device) -> Tensor:
+    """Key differences to the lowest cell of each of a kernel's z-columns."""
+    spans = [
+        [(i - (size - 1) // 2) * step for i in range(size)] for size, step in zip(kernel, spacing)
+    ]
+    deltas = [packed.delta(x, y, spans[2][0]) for x, y in product(spans[0], spans[1])]
+    return torch.tensor(deltas, device=device)
+
+
+class GridMap(KernelMap):
+    """A kernel laid over the `sources` cells at each of the `targets` cells."""
+
+    def __init__(self, sources: Tensor, targets: Tensor, spacing: Size, kernel: Size, stride: Size):
+        super().__init__(len(sources), len(targets))
+        self.sources, self.targets = sources, targets
+        self.spacing, self.kernel, self.stride = spacing, kernel, stride
+        self.symmetric = stride == UNIT and all(size % 2 for size in kernel)
+
+    def build_table(self) -> Tensor:
+        deltas = _column_deltas(self.kernel, self.spacing, self.sources.device)
+        backend = backend_for(self.sources)
+        return backend.search(self.sources, self.targets, deltas, self.kernel[2], self.spacing[2])
+
+
+class SparseGrid:
+    """Sorted keys of occupied cells. Features are (len(grid), C), in the same order.
+
+    Keys stay in the units of the finest grid: on a coarser one they are multiples of `spacing`.
+    """
+
+    def __init__(self, keys: Tensor, spacing: Size = UNIT) -> None:
+        self.keys, self.spacing = keys, spacing
+        self._maps: dict[tuple[Size, Size], GridMap] = {}
+        self._coarser: dict[Size, tuple[SparseGrid, ViewIndex]] = {}
+
+    @classmethod
+    def from_cells(cls, scan: Tensor, cells: Tensor) -> tuple["SparseGrid", ViewIndex]:
+        """The grid of (N, 3) integer cells, which may repeat, and each row's place in it."""
+        return cls._from_keys(packed.pack(scan, cells), UNIT)
+
+    @classmethod
+    def _from_keys(cls, keys: Tensor, spacing: Size) -> tuple["SparseGrid", ViewIndex]:
+        distinct, cell, starts, members = backend_for(keys).unique(keys)
+        return cls(distinct, spacing), ViewIndex(cell, len(distinct), groups=(starts, members))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def coordinates(self) -> tuple[Tensor, Tensor]:
+        """Each cell's (M,) scan and (M, 3) position in this grid's own units."""
+        scan, cells = packed.unpack(self.keys)
+        return scan, torch.stack([c // s for c, s in zip(cells.unbind(1), self.spacing)], dim=1)
+
+    def coarser(self, stride: int | Size = 2) -> tuple["SparseGrid", ViewIndex]:
+        """The grid of cells `stride` times as large, and each of our cells' place in it."""
+        stride = triple(stride)
+        if stride not in self._coarser:
+            if any(step < 1 or step & (step - 1) for step in stride):
+                raise ValueError(f"strides must be powers of two, not {stride}")
+            spacing = triple(tuple(a * b for a, b in zip(self.spacing, stride)))
+            self._coarser[stride] = self._from_keys(packed.round_down(self.keys, spacing), spacing)
+        return self._coarser[stride]
+
+    def neighbours(self, kernel: int | Size = 3, stride: int | Size = 1) -> KernelMap:
+        """The map of a convolution: submanifold at stride 1, else onto `coarser(stride)`.
+
+        It equals a dense convolution with (kernel - 1) // 2 padding, read at the occupied cells.
+        `transposed()` of a strided map leads back here.
+        """
+        kernel, stride = triple(kernel), triple(stride)
+        if (kernel, stride) not in self._maps:
+            targets = self if stride == UNIT else self.coarser(stride)[0]
+            self._maps[kernel, stride] = GridMap(
+                self.keys, targets.keys, self.spacing, kernel, stride
+            )
+        return self._maps[kernel, stride]
+
+    def adjacency(self) -> Tensor:
+        return self.neighbours().table
