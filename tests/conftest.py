@@ -5,10 +5,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-import rpvnet_plugin  # noqa: F401  (first: with mmcv-lite, it makes mmdet3d importable)
-
 if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")  # read once, when anything imports Triton
+
+import rpvnet_plugin  # noqa: E402, F401  (first: with mmcv-lite, it makes mmdet3d importable)
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
