@@ -4,5 +4,6 @@ from .camera import Camera
 from .scan import Scan
 from .sensor import SensorProfile
 from .taxonomy import Taxonomy
+from .vocabulary import Vocabulary, class_phrases
 
-__all__ = ["Camera", "Scan", "SensorProfile", "Taxonomy"]
+__all__ = ["Camera", "Scan", "SensorProfile", "Taxonomy", "Vocabulary", "class_phrases"]
