@@ -49,6 +49,7 @@ class Predictor:
         device: str | torch.device | None = None,
         precision: str | None = None,
         backend: str | None = None,
+        max_range: float | None = None,
     ) -> None:
         self.device = choose_device(device)
         with use_backend(backend or model.backend):
@@ -60,6 +61,7 @@ class Predictor:
                 f"precision on {self.device.type} is one of {', '.join(allowed)}, not '{precision}'"
             )
         self.model = model.to(self.device).eval()
+        self.max_range = max_range or model.sensor.max_range
         graphed = self.backend == "triton" and self.device.type == "cuda"
         self._replayer = Replayer(self.device) if graphed else None
 
@@ -83,7 +85,7 @@ class Predictor:
                         self.device.type, PRECISIONS[self.precision], cache_enabled=False
                     )
                 )
-            batch = PointBatch.from_scans([points], self.model.sensor.max_range)
+            batch = PointBatch.from_scans([points], self.max_range)
             labels, confidence = backend_for(points).decide(self.model.logits(batch))
             real = batch.real
             return torch.where(real, labels, -1), torch.where(real, confidence, 0)

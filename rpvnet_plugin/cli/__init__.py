@@ -6,8 +6,10 @@ import typer
 
 from ..errors import InputError
 from .config import config
+from .doctor import doctor
 from .options import SETTINGS
 from .publish import publish
+from .segment import demo, segment
 from .test import test
 from .train import train
 
@@ -17,14 +19,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(segment)
 app.command(context_settings=SETTINGS)(train)
 app.command(context_settings=SETTINGS)(test)
 app.command()(publish)
 app.command()(config)
+app.command()(doctor)
+app.command()(demo)
 
 
 def main() -> None:
     """Run the command. What the user can fix is reported in one line, without a traceback."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, OSError) as error:

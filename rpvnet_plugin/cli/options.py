@@ -1,4 +1,4 @@
-"""The arguments that `train` and `test` share."""
+"""The arguments that commands share."""
 
 import os
 from enum import Enum
@@ -24,6 +24,16 @@ class Launcher(str, Enum):
 ConfigName = Annotated[str, typer.Argument(help="A config file, or a shipped config's name.")]
 DataRoot = Annotated[Path | None, typer.Option(help="The data set, as downloaded.")]
 WorkDir = Annotated[Path | None, typer.Option(help="Where results go. Default: work_dirs/CONFIG.")]
+Model = Annotated[str, typer.Option(metavar="NAME|FILE", help="A zoo model or a weights file.")]
+Sensor = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|FILE", help="A preset or a sensor file. Default: estimated."),
+]
+Classes = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|FILE", help="Read --data-root as a plain folder, in these classes."),
+]
+Topic = Annotated[str | None, typer.Option(help="Of a bag. Default: every PointCloud2 topic.")]
 CfgOptions = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE ...", help="Change settings of the config.")
 ]

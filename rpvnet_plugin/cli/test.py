@@ -7,6 +7,7 @@ import typer
 from mmdet3d.registry import RUNNERS
 
 from .. import evaluation
+from ..runtime.own_data import with_own_data
 from . import options
 
 
@@ -18,6 +19,8 @@ def test(
         typer.Argument(help="A weights file or a zoo name. An ensemble's config names its own."),
     ] = None,
     data_root: options.DataRoot = None,
+    classes: options.Classes = None,
+    sensor: options.Sensor = None,
     work_dir: options.WorkDir = None,
     tta: Annotated[bool, typer.Option("--tta", help="Average over augmented copies.")] = False,
     submission: Annotated[
@@ -37,6 +40,8 @@ def test(
         checkpoint = None
     cfg = options.configure(config, data_root, work_dir, pairs, launcher)
     cfg.load_from = checkpoint  # a config's own `load_from` is where training starts
+    if classes or sensor:
+        cfg = with_own_data(cfg, classes, sensor, weights=checkpoint)
     if tta:
         cfg = evaluation.with_tta(cfg)
     if submission:

@@ -7,6 +7,7 @@ import typer
 from mmdet3d.registry import RUNNERS
 
 from ..io.checkpoint import latest_checkpoint
+from ..runtime.own_data import with_own_data
 from . import options
 
 
@@ -14,6 +15,8 @@ def train(
     context: typer.Context,
     config: options.ConfigName,
     data_root: options.DataRoot = None,
+    classes: options.Classes = None,
+    sensor: options.Sensor = None,
     work_dir: options.WorkDir = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the run in the work folder, if there is one.")
@@ -29,6 +32,8 @@ def train(
     """Train a model."""
     pairs = [*(cfg_options or []), *context.args]
     cfg = options.configure(config, data_root, work_dir, pairs, launcher)
+    if classes or sensor:
+        cfg = with_own_data(cfg, classes, sensor)
     if checkpoint := resume_from or (resume and latest_checkpoint(Path(cfg.work_dir))):
         cfg.resume, cfg.load_from = True, str(checkpoint)
     if amp is not None:

@@ -2,8 +2,16 @@
 
 from . import transforms
 from .base import ScanDataset
+from .folder import FolderScans
 from .nuscenes import NuScenesScans
 from .semantickitti import SemanticKittiScans
 from .statistics import class_weights
 
-__all__ = ["NuScenesScans", "ScanDataset", "SemanticKittiScans", "class_weights", "transforms"]
+__all__ = [
+    "FolderScans",
+    "NuScenesScans",
+    "ScanDataset",
+    "SemanticKittiScans",
+    "class_weights",
+    "transforms",
+]

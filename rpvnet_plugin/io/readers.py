@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def read_scan(path: str | Path) -> Scan:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: str | Path) -> Iterator[None]:
     """Each library fails on a damaged file in ways of its own; all of them become `InputError`."""
     try:
         yield
@@ -78,11 +79,16 @@ def _read_ply(path: Path) -> Scan:
     from plyfile import PlyData
 
     with path.open("rb") as file:
-        head = file.read(MAX_HEADER)
-        for count in re.findall(rb"element\s+\S+\s+(\d+)", head.partition(b"end_header")[0]):
-            check_size(int(count), path)
-        file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
-        return Scan.from_array(PlyData.read(file)["vertex"].data, str(path))
+        header = file.read(MAX_HEADER).partition(b"end_header")[0]
+    for count in re.findall(rb"element\s+\S+\s+(\d+)", header):
+        check_size(int(count), path)
+    source: str | BytesIO = str(path)
+    # plyfile takes no byte-order mark, accented comment, stray space or mixed line ends.
+    if (text := re.search(rb"format\s+ascii", header)) or not header.isascii():
+        data = header.decode("ascii", "ignore").encode() + path.read_bytes()[len(header) :]
+        lines = filter(None, map(bytes.strip, data.splitlines())) if text else [data]
+        source = BytesIO(b"\n".join(lines))
+    return Scan.from_array(PlyData.read(source)["vertex"].data, str(path))
 
 
 def _read_las(path: Path) -> Scan:

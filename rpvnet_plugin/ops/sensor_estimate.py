@@ -54,7 +54,7 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
     )
     # Beams that point at the sky return nothing, so the upper edge may fall short.
     familiar = abs(down - own.fov_down) < 2.5 and up < own.fov_up + 2.5
-    mount = _mount(columns.T, stated, own, familiar)
+    mount = _mount(columns[:3].T, stated, own, familiar)
     if mount is None:
         notes.append("no ground found; give the mount's height and rotation in a sensor file")
         mount = dict(height=own.height)

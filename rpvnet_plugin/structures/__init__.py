@@ -2,8 +2,17 @@
 
 from .camera import Camera
 from .scan import Scan
+from .segmentation import Segmentation
 from .sensor import SensorProfile
 from .taxonomy import Taxonomy
 from .vocabulary import Vocabulary, class_phrases
 
-__all__ = ["Camera", "Scan", "SensorProfile", "Taxonomy", "Vocabulary", "class_phrases"]
+__all__ = [
+    "Camera",
+    "Scan",
+    "Segmentation",
+    "SensorProfile",
+    "Taxonomy",
+    "Vocabulary",
+    "class_phrases",
+]

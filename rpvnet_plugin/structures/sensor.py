@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from numbers import Real
 from pathlib import Path
@@ -138,6 +139,8 @@ def _value(key: str, value: Any, source: str) -> Any:
         wanted = "[roll, pitch, yaw] in degrees"
     elif key in LIMITS:
         low, high, kind = LIMITS[key]
+        with suppress(ValueError):
+            value = float(value) if isinstance(value, str) else value
         if within(value, low, high) and (key != "beams" or value == int(value)):
             return int(value) if key == "beams" else float(value)
         wanted = f"{kind}, from {low} to {high}"

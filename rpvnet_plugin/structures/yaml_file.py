@@ -34,7 +34,8 @@ def read_yaml(path: str | Path) -> Any:
         content = YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        raise InputError(f"{path}, line {line}: invalid YAML: {error.problem}") from error
+        hint = "; indent with spaces only" if b"\t" in Path(path).read_bytes() else ""
+        raise InputError(f"{path}, line {line}: invalid YAML: {error.problem}{hint}") from error
     except (YAMLError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path}: invalid YAML: {error}") from error
     if content is None:

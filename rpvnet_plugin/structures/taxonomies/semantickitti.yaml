@@ -1,4 +1,5 @@
 name: semantickitti
+ignore: [0, 1, 52, 99]  # unlabeled, outlier, other-structure, other-object
 classes:
   car: {ids: [10, 252], color: [100, 150, 245]}
   bicycle: {ids: [11], color: [100, 230, 245]}

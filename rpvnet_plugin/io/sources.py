@@ -1,0 +1,81 @@
+"""The scans behind a list of files, folders and bags, each under a name of its own."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ..errors import InputError
+from ..structures import Scan
+from .bags import BAG_SUFFIXES, is_bag, read_bag
+from .readers import READERS, read_scan
+from .writers import WRITERS
+
+
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Files and bags under `folder` in name order, through links, without the hidden ones."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in sorted(folder.glob("[!.]*")):
+        if not path.is_dir() or is_bag(path):
+            yield path
+        elif os.access(path, os.R_OK | os.X_OK):
+            yield from walk(path, above | {real})
+        else:
+            raise InputError(f"{path}: no permission to read this folder")
+
+
+def name_inputs(
+    inputs: Sequence[Path], is_result: Callable[[Path], bool] = lambda path: False
+) -> dict[str, Path]:
+    """Files and bags by output name: the stem, under the sub-folders of a folder input.
+
+    Where that would collide, names start from the inputs' common folder, and keep their suffixes.
+    An input that holds no scan stays in, for `read_inputs` to report.
+    """
+    tops: dict[Path, Path] = {}
+    for given in inputs:
+        found = []
+        if given.is_dir() and not is_bag(given):
+            found = [p for p in walk(given) if p.suffix.lower() in READERS or is_bag(p)]
+            found = [path for path in found if not (path.suffix[1:] in WRITERS and is_result(path))]
+        for path in found or [given]:
+            tops.setdefault(path, given if found else given.parent)
+    full = {path: Path(os.path.abspath(path)) for path in tops}  # noqa: PTH100 (keeps links' names)
+    paths = list({absolute: path for path, absolute in full.items()}.values())
+    places = {path: path.relative_to(tops[path]).parent for path in paths}
+
+    def clashes(names: Mapping[Path, Path]) -> list[Path]:
+        counts = Counter(str(name).casefold() for name in names.values())
+        return [path for path, name in names.items() if counts[str(name).casefold()] > 1]
+
+    def stem(path: Path) -> str:
+        return full[path].name if path.is_dir() else path.stem
+
+    if clashes({path: places[path] / stem(path) for path in paths}) and len(inputs) > 1:
+        common = os.path.commonpath([full[path].parent for path in paths])
+        places = {path: full[path].parent.relative_to(common) for path in paths}
+    names = {path: places[path] / stem(path) for path in paths}
+    while shared := clashes(names):
+        longer = {path: places[path] / full[path].name for path in shared}
+        if all(names[path] == name for path, name in longer.items()):
+            raise InputError(f"{shared[0]} differs from another input only in case; rename one")
+        names.update(longer)
+    return {name.as_posix(): path for path, name in names.items()}
+
+
+def read_inputs(
+    named: Mapping[str, Path], topic: str | None = None
+) -> Iterator[tuple[str, Scan | InputError]]:
+    """Each scan with its name, one at a time. An error takes the place of what cannot be read."""
+    for name, path in named.items():
+        try:
+            if path.exists() and is_bag(path):
+                yield from ((f"{name}/{part}", scan) for part, scan in read_bag(path, topic))
+            elif path.is_dir():
+                kinds = ", ".join([*READERS, *BAG_SUFFIXES])
+                raise InputError(f"{path}: holds no scans; looked for {kinds}")
+            else:
+                yield name, read_scan(path)
+        except InputError as error:
+            yield name, error
