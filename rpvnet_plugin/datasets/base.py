@@ -11,7 +11,8 @@ from mmengine.logging import print_log
 
 from ..errors import InputError
 from ..io.labels import read_labels
-from ..structures import Camera, Taxonomy
+from ..structures import Camera, SensorProfile, Taxonomy
+from ..structures.scan import check_size
 from ..structures.taxonomy import TaxonomySpec
 
 Info = dict[str, Any]
@@ -26,6 +27,8 @@ class ScanDataset(BaseDataset):
         every: Keep one scan in this many; 4 is the quarter-data split.
         kwargs: Those of mmengine's `BaseDataset`, such as `test_mode` and `indices`.
     """
+
+    sensor = SensorProfile.load("semantickitti")  # whose beams the augmentations assume
 
     def __init__(
         self,
@@ -149,4 +152,5 @@ def read_float_rows(path: str, columns: int) -> np.ndarray:
             f"{path} has {size} bytes, which is no whole number of {4 * columns}-byte points; "
             "the file is probably cut short, so fetch it again"
         )
+    check_size(size // (4 * columns), path)
     return np.fromfile(path, "<f4").reshape(-1, columns)

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from ..errors import InputError
 from ..io.labels import read_labels
-from ..structures import Camera
+from ..structures import Camera, SensorProfile
 from ..structures.taxonomy import TaxonomySpec
 from .base import Cameras, Info, ScanDataset, read_float_rows
 from .cache import Arrays, cached_arrays
@@ -43,6 +43,8 @@ class NuScenesScans(ScanDataset):
         split: "train", "val" or "trainval", each also with the prefix "mini_"; or "test".
             With only v1.0-mini on the disk, the first three stand for their mini forms.
     """
+
+    sensor = SensorProfile.load("nuscenes")
 
     def __init__(
         self,
@@ -102,7 +104,7 @@ class NuScenesScans(ScanDataset):
         return self._absent
 
     def read_points(self, info: Info) -> np.ndarray:
-        return read_float_rows(info["lidar_path"], 5)[:, :4] / np.float32([1, 1, 1, 255])
+        return read_float_rows(info["lidar_path"], 5)[:, :4] / np.array([1, 1, 1, 255], "f4")
 
     def read_labels(self, info: Info, num_points: int) -> np.ndarray:
         if self.label_root:

@@ -148,3 +148,12 @@ def test_nuscenes_keeps_no_devkit_tables_and_reads_them_once(
     (root / "v1.0-mini/scene.json").unlink()
     with pytest.raises(InputError, match="devkit cannot load .*scene.json"):
         NuScenesScans(root)
+
+
+def test_real_scans_load_and_their_camera_sees_the_road_ahead(sample_data):
+    dataset = SemanticKittiScans(sample_data / "semantickitti", pipeline=LOAD)
+    item, (_, camera) = dataset[0], dataset.get_data_info(0)["cameras"]["image_2"]
+    uv, _, seen = camera.project(item["inputs"]["points"][:, :3].numpy())
+    road = seen & (classes_of(item) == dataset.taxonomy.names.index("road"))
+    assert 0.12 < seen.mean() < 0.2
+    assert road.sum() > 1000 and uv[road, 1].min() > 0.45 * camera.size[1]

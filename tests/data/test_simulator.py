@@ -3,8 +3,9 @@ import pytest
 from PIL import Image
 
 from rpvnet_plugin.datasets import NuScenesScans, SemanticKittiScans
-from rpvnet_plugin.datasets.simulator import simulate_street
+from rpvnet_plugin.datasets.simulator import simulate_street, write_nuscenes, write_semantickitti
 from rpvnet_plugin.datasets.simulator.scene import BOX, CYLINDER, ELLIPSOID, Scene, Shape
+from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.structures import Taxonomy
 
 
@@ -69,3 +70,13 @@ def test_points_land_on_their_own_class_in_the_written_masks(kind, data, request
         u, v = uv[seen].round().astype(int).T
         assert Image.open(path).size == camera.size
         assert np.mean(np.array(Image.open(mask_path))[v, u] == raw[seen]) > 0.75
+
+
+@pytest.mark.parametrize(
+    ("write", "folder"), [(write_semantickitti, "sequences"), (write_nuscenes, "v1.0-mini")]
+)
+def test_a_real_data_set_is_never_written_over(write, folder, tmp_path):
+    (tmp_path / folder).mkdir()
+    with pytest.raises(InputError, match="may hold real scans"):
+        write(tmp_path)
+    assert list(tmp_path.rglob("*")) == [tmp_path / folder]

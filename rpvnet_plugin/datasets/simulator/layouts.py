@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ...errors import InputError
 from ...io.atomic import atomic_path
 from ...structures import Camera
 from ...structures.sensor import SensorSpec
@@ -14,6 +15,13 @@ from .sensors import simulate_street
 
 # A camera that looks along x has these axes (right, down, forward) in the vehicle's frame.
 CAMERA_AXES = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
+
+
+def claim(root: Path, content: str) -> None:
+    """Mark `root` as simulated, unless it has a `content` folder that came from elsewhere."""
+    if (root / content).exists() and not (root / ".simulated").exists():
+        raise InputError(f"{root / content} may hold real scans; simulate into another folder")
+    write_bytes(root / ".simulated", b"")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -55,6 +63,7 @@ def write_semantickitti(
             under `root/masks` and `root/instances`.
     """
     root = Path(root)
+    claim(root, "sequences")
     for sequence, scans in (sequences or {0: 4, 8: 3, 11: 2}).items():
         folder = root / "sequences" / f"{sequence:02d}"
         camera = _write_calibration(folder / "calib.txt", image_size or (1241, 376))

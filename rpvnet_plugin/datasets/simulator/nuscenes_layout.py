@@ -16,7 +16,7 @@ from ...structures import Camera, SensorProfile, Taxonomy
 from ..nuscenes import CAMERAS, scenes_of
 from ..transforms.sample import about_z, moved
 from . import objects as o
-from .layouts import CAMERA_AXES, pinhole, write_bytes, write_image, write_masks
+from .layouts import CAMERA_AXES, claim, pinhole, write_bytes, write_image, write_masks
 from .sensors import SimulatedScan, simulate_street
 
 SPLIT_OF = {"v1.0-mini": "mini_trainval", "v1.0-trainval": "trainval", "v1.0-test": "test"}
@@ -61,6 +61,7 @@ def write_nuscenes(
     """
     if version not in SPLIT_OF:
         raise InputError(f"unknown version {version!r}; choose from {', '.join(SPLIT_OF)}")
+    claim(Path(root), version)
     writer = _Writer(Path(root), version, image_size)
     street = cache(lambda i: _as_lidar_top(simulate_street(seed * 10**6 + i, "nuscenes", columns)))
     for number, scene in enumerate(scenes_of(SPLIT_OF[version])):

@@ -1,7 +1,8 @@
 """The plan of a street: a crossroads, four blocks, and what stands along their fronts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +38,8 @@ def _along(site: Site, start: float, end: float, gap: tuple[float, float]) -> It
         x += site.rng.uniform(*gap)
 
 
-def _pick(site: Site, odds: dict[Callable[[Site], None], float]) -> None:
-    """Build one of the objects, or nothing where the odds leave room."""
+def _pick(site: Site, odds: dict[Any, float]) -> None:
+    """Call one of the builders on the site, or none where the odds leave room."""
     draw = site.rng.random()
     for build, chance in odds.items():
         if (draw := draw - chance) < 0:
@@ -103,7 +104,7 @@ def _plot(site: Site, width: float) -> None:
 
 def _traffic(ego: Site) -> None:
     """Vehicles in both lanes, clear of the one that carries the sensor."""
-    odds: dict[Callable[[Site], None], float] = {
+    odds = {
         o.car: 0.25,
         o.truck: 0.08,
         o.bus: 0.05,

@@ -61,20 +61,21 @@ class SwapBeams(BaseTransform):
 
     def __init__(
         self,
-        sensor: SensorSpec = "semantickitti",
+        sensor: SensorSpec | None = None,
         bands: Sequence[int] = (3, 4, 5, 6),
         prob: float = 1.0,
     ) -> None:
-        self.sensor = SensorProfile.load(sensor)
+        self.sensor = None if sensor is None else SensorProfile.load(sensor)
         self.bands, self.prob = bands, prob
 
     def transform(self, sample: Sample) -> Sample:
         if np.random.rand() < self.prob:
-            bands, top = int(np.random.choice(self.bands)), self.sensor.fov_up
+            sensor = self.sensor or sample["dataset"].sensor
+            bands, top = int(np.random.choice(self.bands)), sensor.fov_up
             swapped = np.arange(bands) % 2 == np.random.randint(2)
 
             def inside(points: np.ndarray) -> np.ndarray:
-                band = (top - elevation(points)) * (bands / (top - self.sensor.fov_down))
+                band = (top - elevation(points)) * (bands / (top - sensor.fov_down))
                 return swapped.take(band.astype(np.intp), mode="clip")
 
             other = other_scan(sample)

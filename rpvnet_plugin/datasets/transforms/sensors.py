@@ -19,26 +19,27 @@ class RandomBeamDrop(BaseTransform):
     """Keep every n-th beam, with n drawn from `strides`: 4 turns 64 beams into 16.
 
     Args:
-        sensor: The sensor that recorded the scans. Its beams are taken as evenly spaced.
+        sensor: By default the data set's. Its beams are taken as evenly spaced.
         drop: The largest share of the remaining beams that is lost at random.
         crop: The most degrees cut from the bottom of the field of view.
     """
 
     def __init__(
         self,
-        sensor: SensorSpec = "semantickitti",
+        sensor: SensorSpec | None = None,
         strides: Sequence[int] = (1, 2, 2, 3, 4),
         drop: float = 0.2,
         crop: float = 10.0,
         prob: float = 0.5,
     ) -> None:
-        self.sensor = SensorProfile.load(sensor)
+        self.sensor = None if sensor is None else SensorProfile.load(sensor)
         self.strides, self.drop, self.crop, self.prob = strides, drop, crop, prob
 
     def transform(self, sample: Sample) -> Sample:
         if np.random.rand() < self.prob:
-            beams, bottom = self.sensor.beams, self.sensor.fov_down
-            spacing = (self.sensor.fov_up - bottom) / max(beams - 1, 1)
+            sensor = self.sensor or sample["dataset"].sensor
+            beams, bottom = sensor.beams, sensor.fov_down
+            spacing = (sensor.fov_up - bottom) / max(beams - 1, 1)
             stride = np.random.choice(self.strides)
             kept = np.arange(beams) % stride == np.random.randint(stride)
             kept &= np.random.rand(beams) >= np.random.uniform(0, self.drop)
