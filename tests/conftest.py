@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -46,3 +47,8 @@ def cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TORCH_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_collection_finish():
+    """mmengine collects garbage for each data set it builds: spare it all that was imported."""
+    gc.freeze()

@@ -12,3 +12,43 @@ Models:
     Config: configs/rpvnet/rpvnet_semantickitti.py
     Metadata:
       Training Data: SemanticKITTI
+  - Name: rpvnet-10cm_semantickitti
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet-10cm_semantickitti.py
+    Metadata:
+      Training Data: SemanticKITTI
+  - Name: rpvnet_adam_semantickitti
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet_adam_semantickitti.py
+    Metadata:
+      Training Data: SemanticKITTI
+  - Name: rpvnet_modern_semantickitti
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet_modern_semantickitti.py
+    Metadata:
+      Training Data: SemanticKITTI
+  - Name: rpvnet_1gpu_semantickitti
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet_1gpu_semantickitti.py
+    Metadata:
+      Training Data: SemanticKITTI
+  - Name: rpvnet_trainval_semantickitti
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet_trainval_semantickitti.py
+    Metadata:
+      Training Data: SemanticKITTI
+  - Name: rpvnet_nuscenes
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet_nuscenes.py
+    Metadata:
+      Training Data: nuScenes
+  - Name: rpvnet_modern_nuscenes
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet_modern_nuscenes.py
+    Metadata:
+      Training Data: nuScenes
+  - Name: rpvnet_trainval_nuscenes
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet_trainval_nuscenes.py
+    Metadata:
+      Training Data: nuScenes

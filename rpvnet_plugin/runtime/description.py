@@ -1,5 +1,6 @@
 """Model descriptions: a model's config, made to stand alone and safe to build."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
@@ -37,6 +38,16 @@ def describe(model: nn.Module, config: Mapping[str, Any]) -> Header:
         sensor.to_dict() if sensor else None,
         part,
     )
+
+
+def differences(ours: Any, theirs: Any, key: str = "model") -> list[str]:
+    """The dotted keys that two descriptions both set, to different values."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        shared = [name for name in ours if name in theirs]
+        return [
+            k for name in shared for k in differences(ours[name], theirs[name], f"{key}.{name}")
+        ]
+    return [] if json.dumps(ours) == json.dumps(theirs) else [key]
 
 
 def build_from_config(config: Mapping[str, Any]) -> nn.Module:

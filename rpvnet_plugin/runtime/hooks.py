@@ -9,6 +9,7 @@ from mmengine.model import BaseTTAModel, is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
 
+from ..errors import InputError
 from ..io.checkpoint import KEY, plain
 from .description import describe
 
@@ -32,6 +33,11 @@ class PlainCheckpointHook(Hook):
         self.header = describe(segmentor_of(runner), runner.cfg.model)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        if not all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values()):
+            raise InputError(  # before such checkpoints push out the good ones
+                f"training diverged: the weights are not finite at iteration {runner.iter}. "
+                "Lower the learning rate, or train with --no-amp."
+            )
         checkpoint["meta"][KEY] = self.header.to_json()
         checkpoint["meta"]["epoch_length"] = len(runner.train_dataloader)
         for key in checkpoint.keys() - {"state_dict"}:

@@ -9,9 +9,7 @@ from mmdet3d.registry import OPTIM_WRAPPERS
 from mmengine.device import get_device
 from mmengine.optim import OptimWrapper
 
-
-def cpu_has_bfloat16() -> bool:
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+from ..ops.backends.cpu.simd import HAS_BFLOAT16
 
 
 @OPTIM_WRAPPERS.register_module()
@@ -34,7 +32,7 @@ def with_precision(optim_wrapper: dict[str, Any], amp: bool | None) -> dict[str,
         return common
     if get_device() == "cpu":
         # Emulated bfloat16 is slower than float32, so `amp` cannot ask for it.
-        return {**common, "type": "CpuAmpOptimWrapper"} if cpu_has_bfloat16() else common
+        return {**common, "type": "CpuAmpOptimWrapper"} if HAS_BFLOAT16 else common
     if kind == "AmpOptimWrapper" or amp is None or get_device() != "cuda":
         return optim_wrapper
     if torch.cuda.get_device_capability() < (8, 0):

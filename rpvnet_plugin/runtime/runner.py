@@ -21,8 +21,10 @@ from ..io.catalog import find_weights
 from ..io.checkpoint import Checkpoint, latest_checkpoint
 from ..upstream import FaithfulConfig, LateRemoval, launchers_without_gpu
 from .batching import plan_batches
+from .description import describe, differences
 from .hooks import segmentor_of
 from .precision import with_precision
+from .sync_norm import share_statistics
 from .weights import init_weights, load_weights
 
 
@@ -30,6 +32,8 @@ from .weights import init_weights, load_weights
 class SegRunner(Runner):
     """Reads two more config keys, `total_batch_size` and `amp`. docs/training.md has the rest."""
 
+    optim_wrapper: Any
+    _load_from: Any
     _training = False
 
     @classmethod
@@ -66,6 +70,7 @@ class SegRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if self.distributed and model_wrapper_cfg is None and not torch.cuda.is_available():
+            model = share_statistics(model) if self.cfg.get("sync_bn") else model
             unused = self.cfg.get("find_unused_parameters", False)
             return MMDistributedDataParallel(
                 model, broadcast_buffers=False, find_unused_parameters=unused
@@ -76,7 +81,7 @@ class SegRunner(Runner):
         total, loader = self.cfg.get("total_batch_size"), self._train_dataloader
         if total is None or not isinstance(loader, dict):
             return
-        wrapper: Any = self.optim_wrapper
+        wrapper = self.optim_wrapper
         if "accumulative_counts" in wrapper or (self.auto_scale_lr or {}).get("enable"):
             return  # the user has taken the batch in hand
         limit = loader.get("batch_size", 1)
@@ -143,6 +148,8 @@ class SegRunner(Runner):
 
     @master_only
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        if "://" in str(out_dir):
+            raise InputError(f"checkpoints cannot be written atomically to {out_dir}; use a folder")
         path = Path(out_dir, filename)
         with atomic_path(path) as partial:
             super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
@@ -158,6 +165,11 @@ class SegRunner(Runner):
         """Load a file or a zoo model, strictly."""
         checkpoint, model = Checkpoint.read(find_weights(filename)), segmentor_of(self)
         load_weights(model, checkpoint, fine_tune=self._training and not self._resume)
+        if checkpoint.header and (self._resume or not self._training):
+            # Equal tensors can still be another model: one with another voxel size, say.
+            changed = differences(describe(model, self.cfg.model).model, checkpoint.header.model)
+            if changed:
+                self.logger.warning(f"{filename} was trained with another {', '.join(changed)}")
         content = self._resumable(checkpoint) if self._resume else {}
         content["state_dict"] = copy.deepcopy(model.state_dict())
         self.call_hook("after_load_checkpoint", checkpoint=content)

@@ -100,8 +100,7 @@ def test_published_weights_are_the_averaged_ones(toy_config, kitti, rpvnet, tmp_
 def test_other_classes_get_a_new_head_in_training_and_a_refusal_in_tests(run, trained, tmp_path):
     content = torch.load(trained / "epoch_2.pth", weights_only=True)
     header = json.loads(content["meta"]["rpvnet_plugin"])
-    classes = header["taxonomy"]["classes"]
-    header["taxonomy"]["classes"] = dict(reversed(classes.items()))  # as many, in another order
+    header["taxonomy"]["classes"].reverse()  # as many, in another order
     content["meta"]["rpvnet_plugin"] = json.dumps(header)
     torch.save(content, other := tmp_path / "other.pth")
 
@@ -114,6 +113,18 @@ def test_other_classes_get_a_new_head_in_training_and_a_refusal_in_tests(run, tr
         assert new["decode_head.weight"].equal(old["decode_head.weight"]) == keeps_head
     with pytest.raises(InputError, match="trained on the classes traffic-sign"):
         run("test", tmp_path, other)
+
+
+def test_testing_under_other_settings_is_pointed_out(run, trained, tmp_path):
+    assert "another model." not in run("test", tmp_path, trained / "epoch_2.pth")
+    output = run("test", tmp_path, trained / "epoch_2.pth", options=["model.sensor=nuscenes"])
+    assert "another model.sensor.name, model.sensor.beams" in output
+
+
+def test_a_diverged_run_stops_before_it_replaces_a_checkpoint(run, tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        run("train", tmp_path, options=["optim_wrapper.optimizer.lr=1e30"])
+    assert not list(tmp_path.glob("*.pth"))
 
 
 def test_a_model_and_data_with_different_classes_are_refused(run, tmp_path):
@@ -157,7 +168,7 @@ def test_the_total_batch_is_kept_or_the_rate_follows_it(total, limit, processes)
 def test_precision_and_accumulation(
     toy_config, kitti, tmp_path, monkeypatch, amp, has_bfloat16, dtype
 ):
-    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: has_bfloat16)
+    monkeypatch.setattr(precision, "HAS_BFLOAT16", has_bfloat16)
     options = {"amp": amp, "total_batch_size": 4, "train_dataloader.batch_size": 1}
     runner = RUNNERS.build(load_config(toy_config, kitti, {**options, "work_dir": str(tmp_path)}))
     runner.train()

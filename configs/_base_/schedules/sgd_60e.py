@@ -1,5 +1,5 @@
-# RPVNet's leaderboard recipe. The paper gives the batch, rate, epochs and cosine decay, and says
-# that it follows SPVCNN, whose momentum, weight decay and warm-up these are.
+# RPVNet's leaderboard recipe. The paper gives the batch, rate, epochs and cosine decay;
+# the momentum, weight decay and warm-up are our choice.
 total_batch_size = 12
 train_cfg = dict(by_epoch=True, max_epochs=60, val_interval=1)
 optim_wrapper = dict(

@@ -1,0 +1,2 @@
+_base_ = ["rpvnet-ensemble-rpv_semantickitti.py"]
+model = dict(members=_base_.members[:2])

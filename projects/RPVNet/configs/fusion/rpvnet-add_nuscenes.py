@@ -1,0 +1,2 @@
+_base_ = ["../../../../configs/rpvnet/rpvnet_nuscenes.py"]
+model = dict(neck=dict(type="AdditiveFusion"))

@@ -1,0 +1,2 @@
+_base_ = ["../../../../configs/rpvnet/rpvnet_adam_semantickitti.py"]
+model = dict(neck=dict(type="AdditiveFusion"))

@@ -1,0 +1,2 @@
+_base_ = ["rpvnet-rpv_quarter_semantickitti.py"]
+model = dict(backbone=dict(point=None, voxel=None))

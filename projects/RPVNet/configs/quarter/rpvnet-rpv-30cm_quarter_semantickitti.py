@@ -1,0 +1,2 @@
+_base_ = ["rpvnet-rpv_quarter_semantickitti.py"]
+model = dict(backbone=dict(voxel=dict(voxel_size=0.3)))

@@ -1,0 +1,3 @@
+# Table 4: all three views, trained on every fourth scan.
+_base_ = ["../../../../configs/rpvnet/rpvnet_adam_semantickitti.py"]
+train_dataloader = dict(dataset=dict(every=4))
