@@ -5,6 +5,7 @@ only the offsets that one of its rows uses.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 import triton
@@ -12,7 +13,8 @@ import triton.language as tl
 from torch import Tensor
 
 from ...sparse.epilogue import Epilogue
-from ...sparse.kernel_map import ImageMap, KernelMap
+from ...sparse.grid import GridMap
+from ...sparse.kernel_map import KernelMap, TransposedMap
 from .runtime import block_for, blocks, dot_precision, launch
 
 TILE = 128
@@ -33,7 +35,7 @@ def pack(weight: Tensor, dtype: torch.dtype) -> Tensor:
 def tuning(in_channels: int, out_channels: int, itemsize: int) -> dict[str, int]:
     columns = block_for(out_channels, 256 // itemsize)
     depth = block_for(in_channels, 128 // itemsize)
-    return dict(BN=columns, BK=depth, num_warps=8 if columns > 64 else 4, num_stages=4)
+    return dict(BN=columns, BK=depth, num_warps=8 if columns > 64 else 4, num_stages=5)
 
 
 def convolve(
@@ -76,9 +78,10 @@ def _tiles(kernel_map: KernelMap) -> Tiles:
     if "tiles" not in kernel_map.cache:
         table = kernel_map.table
         (offsets, rows), count, order = table.shape, blocks(table.shape[1], TILE), None
-        if 8 < offsets < 32 and not isinstance(kernel_map, ImageMap):
-            patterns = table.new_empty(rows)
-            launch(_patterns, (count,), table, patterns, rows, offsets, BM=TILE)
+        origin = kernel_map.forward if isinstance(kernel_map, TransposedMap) else kernel_map
+        if 8 < offsets < 32 and isinstance(origin, GridMap):
+            patterns, bits = table.new_empty(rows), _bit_places(origin.kernel, table.device)
+            launch(_patterns, (count,), table, bits, patterns, rows, offsets, BM=TILE)
             order = patterns.argsort()
         shapes = (count * TILE,), (count, offsets, TILE), (count, offsets), (count,)
         parts = [table.new_empty(shape) for shape in shapes]
@@ -87,13 +90,21 @@ def _tiles(kernel_map: KernelMap) -> Tiles:
     return kernel_map.cache["tiles"]
 
 
+@cache
+def _bit_places(kernel: tuple[int, ...], device: torch.device) -> Tensor:
+    """The offsets that sweeps fill least, the vertical and diagonal ones, get the highest bits."""
+    steps = torch.cartesian_prod(*(torch.arange(size) - (size - 1) // 2 for size in kernel)).abs()
+    rarity = steps[:, 0] + steps[:, 1] + 3 * steps[:, 2]
+    return rarity.argsort(stable=True).argsort().int().to(device)
+
+
 @triton.jit(do_not_specialize=["rows", "offsets"])
-def _patterns(TABLE, PATTERNS, rows, offsets, BM: tl.constexpr):
+def _patterns(TABLE, BITS, PATTERNS, rows, offsets, BM: tl.constexpr):
     """Each row's neighbours as bits, in an order where neighbouring patterns differ little."""
     row, k = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 32)
     inside = (k[:, None] < offsets) & (row[None, :] < rows)
     present = tl.load(TABLE + k[:, None].to(tl.int64) * rows + row[None, :], inside, -1) >= 0
-    bits = tl.sum(present.to(tl.int32) << k[:, None], 0)
+    bits = tl.sum(present.to(tl.int32) << tl.load(BITS + k, k < offsets, 0)[:, None], 0)
     for step in tl.static_range(5):  # the pattern's rank as a Gray code
         bits ^= bits >> (1 << step)
     tl.store(PATTERNS + row, -bits, row < rows)

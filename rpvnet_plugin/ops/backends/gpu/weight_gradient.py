@@ -17,7 +17,7 @@ def tuning(in_channels: int, out_channels: int, itemsize: int) -> dict[str, int]
         block_for(out_channels, 256 // itemsize),
     )
     return dict(
-        BI=inputs, BO=outputs, BP=64, num_warps=8 if inputs * outputs > 8192 else 4, num_stages=4
+        BI=inputs, BO=outputs, BP=64, num_warps=8 if inputs * outputs > 8192 else 4, num_stages=5
     )
 
 

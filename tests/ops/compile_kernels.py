@@ -1,0 +1,56 @@
+"""Compile every Triton kernel for the given GPU architectures, with no GPU; print their names."""
+
+import sys
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from rpvnet_plugin.ops import Epilogue, SparseGrid
+from rpvnet_plugin.ops.backends import gpu
+from rpvnet_plugin.ops.row_mix import RowMix
+
+SHARED_MEMORY = 99 * 1024  # the least that any supported card gives a block
+
+
+def compile_only(kernel, grid, *arguments, **options):
+    compiled = kernel.warmup(*arguments, grid=grid, **options)
+    assert compiled.asm["cubin"]
+    target = compiled.metadata.target.arch
+    assert compiled.metadata.shared <= (227 * 1024 if target == 90 else SHARED_MEMORY), kernel
+    print(target, compiled.name)
+
+
+def call_every_kernel(backend):
+    cells = torch.randint(8, (50, 3))
+    grid, index = SparseGrid.from_cells(cells[:, 0] * 0, cells)
+    kernel_map, table, rows = grid.neighbours(), grid.adjacency(), len(grid)
+    backend.search(grid.keys, grid.keys, grid.keys[:9], 3, 1)
+    sources, weights = backend.corners(table, index.cell, cells.float())
+    for dtype, width in [(torch.float16, 256), (torch.bfloat16, 19), (torch.float32, 128)]:
+        x, weight = torch.ones(rows, width, dtype=dtype), torch.ones(27, width, width, dtype=dtype)
+        used = None if dtype == torch.bfloat16 else kernel_map
+        backend.run_convolution(x, weight, used, dtype, Epilogue(torch.ones(4, width)), x)
+        backend.run_weight_gradient(x, x, used)
+    x = torch.ones(rows, 32, dtype=torch.float16)
+    backend.run_mix(x, RowMix.even(sources, weights, rows))
+    backend.run_mix(x, RowMix(*index.groups, None, 50, long_rows=True), maximum=True)
+    backend.run_gate([x, x], torch.ones(2, 2, 32))
+    backend.run_gate_gradient([x, x, x], torch.ones(3, 3, 32), x)
+    out, stats = backend.run_norm(x, torch.nn.BatchNorm1d(32), 0.1, x, True)
+    backend.run_norm_gradient(x, out, x, stats, torch.ones(32), 0.0, True, False)
+
+
+if __name__ == "__main__":
+    for name, module in list(sys.modules.items()):
+        if name.startswith(gpu.__name__) and hasattr(module, "launch"):
+            module.launch = compile_only
+    for architecture in map(int, sys.argv[1:]):
+        driver = SimpleNamespace(
+            get_current_target=lambda arch=architecture: GPUTarget("cuda", arch, 32),
+            get_current_device=lambda arch=architecture: arch,
+            get_current_stream=lambda device: 0,
+        )
+        triton.runtime.driver.set_active(driver)
+        call_every_kernel(gpu.TritonBackend)

@@ -1,0 +1,29 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rpvnet_plugin
+
+
+def test_every_kernel_compiles_for_ampere_and_hopper():
+    pytest.importorskip("triton", minversion="3")
+    folder = Path(rpvnet_plugin.__file__).parent / "ops/backends/gpu"
+    launched = {
+        name
+        for path in folder.glob("*.py")
+        for name in re.findall(r"launch\(\s*(_\w+)", path.read_text())
+    }
+    script = Path(__file__).with_name("compile_kernels.py")
+    environment = {**os.environ, "TRITON_INTERPRET": "0"}
+    run = subprocess.run(
+        [sys.executable, script, "80", "90"], env=environment, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert len(launched) > 10
+    assert set(run.stdout.splitlines()) == {
+        f"{arch} {name}" for arch in (80, 90) for name in launched
+    }
