@@ -31,7 +31,7 @@ def segment_files(
 ) -> Iterator[Written | InputError]:
     """Write `<name>.<format>` for each named scan. One scan's error does not stop the others."""
     prepared = _prepare(segmenter, scans, out, formats)
-    # One thread each: a bag's database must stay on the thread that opened it.
+    # One scan ahead and one behind, so memory does not grow with their number.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         coming = reader.submit(next, prepared, None)
         going: list[Future[Written | InputError]] = []
@@ -73,9 +73,7 @@ def _write(
     out: OutputFolder, name: str, formats: Sequence[str], scan: Scan, result: Segmentation
 ) -> Written | InputError:
     try:
-        writers = {
-            f"{name}.{key}": partial(WRITERS[key], scan=scan, result=result) for key in formats
-        }
+        writers = {f"{name}.{key}": partial(WRITERS[key], scan, result) for key in formats}
         paths = [out.write(file, writer) for file, writer in writers.items()]
     except InputError as error:
         return error

@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from torch import nn
 
 from ..io import read_scan
+from ..models.segmentors import PointSegmentor
 from ..ops.sensor_estimate import UNKNOWN_RANGE, Estimate, estimate_sensor, to_model_frame
 from ..structures import Scan, Segmentation, Taxonomy
 from ..structures.sensor import SensorSpec, stated_fields
@@ -34,7 +35,8 @@ class Segmenter:
         backend: str | None = None,
     ) -> None:
         self.stated = stated_fields(sensor)
-        self.model: Any = model if isinstance(model, nn.Module) else load_model(model)
+        loaded = model if isinstance(model, nn.Module) else load_model(model)
+        self.model = cast(PointSegmentor, loaded)
         # The scan's sensor decides what is a return. The margin is for the shift in height.
         reach = self.stated.get("max_range", max(UNKNOWN_RANGE, self.model.sensor.max_range)) + 100
         self.predictor = Predictor(self.model, device, precision, backend, max_range=reach)

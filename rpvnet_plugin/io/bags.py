@@ -21,7 +21,7 @@ def is_bag(path: Path) -> bool:
     """A bag file, or a ROS 2 recording's folder."""
     if path.is_dir():
         parts = (part for suffix in BAG_SUFFIXES[1:] for part in path.glob(f"*{suffix}*"))
-        return (path / "metadata.yaml").is_file() and any(parts)
+        return any(parts) and (path / "metadata.yaml").is_file()
     return path.suffix.lower() in BAG_SUFFIXES
 
 
@@ -63,7 +63,7 @@ def _rows(cloud: Any) -> np.ndarray:
     """A structured view of the message's bytes; points and rows may both be padded."""
     order = ">" if cloud.is_bigendian else "<"
     fields = {field.name: field for field in cloud.fields}
-    layout = {name: (order + FIELD_TYPES[f.datatype], f.offset) for name, f in fields.items()}
+    layout: Any = {name: (order + FIELD_TYPES[f.datatype], f.offset) for name, f in fields.items()}
     # Some drivers leave `row_step` at zero.
     strides = (max(cloud.row_step, cloud.width * cloud.point_step), cloud.point_step)
     return np.ndarray((cloud.height, cloud.width), np.dtype(layout), cloud.data, strides=strides)

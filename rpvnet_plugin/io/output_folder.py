@@ -25,6 +25,7 @@ class OutputFolder:
         self.root = root
         self._real_root = root.resolve()
         self._inputs: set[Path] = set()
+        self._fresh: set[str] = set()
         self._written: dict[str, set[int]] = {}
         with suppress(FileNotFoundError):
             for line in (root / RECORD).read_bytes().splitlines():
@@ -56,6 +57,9 @@ class OutputFolder:
     def write(self, name: str, writer: Callable[[Path], object]) -> Path:
         """Have `writer` fill a temporary file, which then becomes `name`."""
         self.check(name)
+        if name in self._fresh:
+            raise InputError(f"two inputs would both give {self.root / name}; rename one")
+        self._fresh.add(name)
         with atomic_path(self.root / name) as partial:
             writer(partial)
             with (self.root / RECORD).open("a") as record:

@@ -11,18 +11,18 @@ from .bags import BAG_SUFFIXES, is_bag, read_bag
 from .readers import READERS, read_scan
 from .writers import WRITERS
 
+SUFFIXES = (*READERS, *BAG_SUFFIXES)
+
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Files and bags under `folder` in name order, through links, without the hidden ones."""
+    """Files, bags and locked folders under `folder`, in name order. Hidden ones are left out."""
     if (real := folder.resolve()) in above:
         return
     for path in sorted(folder.glob("[!.]*")):
-        if not path.is_dir() or is_bag(path):
-            yield path
-        elif os.access(path, os.R_OK | os.X_OK):
+        if path.is_dir() and os.access(path, os.R_OK | os.X_OK) and not is_bag(path):
             yield from walk(path, above | {real})
         else:
-            raise InputError(f"{path}: no permission to read this folder")
+            yield path
 
 
 def name_inputs(
@@ -37,7 +37,7 @@ def name_inputs(
     for given in inputs:
         found = []
         if given.is_dir() and not is_bag(given):
-            found = [p for p in walk(given) if p.suffix.lower() in READERS or is_bag(p)]
+            found = [p for p in walk(given) if p.suffix.lower() in SUFFIXES or p.is_dir()]
             found = [path for path in found if not (path.suffix[1:] in WRITERS and is_result(path))]
         for path in found or [given]:
             tops.setdefault(path, given if found else given.parent)
@@ -73,8 +73,7 @@ def read_inputs(
             if path.exists() and is_bag(path):
                 yield from ((f"{name}/{part}", scan) for part, scan in read_bag(path, topic))
             elif path.is_dir():
-                kinds = ", ".join([*READERS, *BAG_SUFFIXES])
-                raise InputError(f"{path}: holds no scans; looked for {kinds}")
+                raise InputError(f"{path}: holds no readable {', '.join(SUFFIXES)} files")
             else:
                 yield name, read_scan(path)
         except InputError as error:

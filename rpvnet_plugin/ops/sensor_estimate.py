@@ -41,9 +41,9 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
     wedges, (x, y, z, intensity) = _wedges(columns, min(stated.get("max_range", NEAR), NEAR), scan)
     scale = _intensity_scale(intensity)
     if len(x) < MIN_RETURNS:
-        fallback = dict(own.to_dict(), rotation=(0, 0, 0), intensity_scale=scale)
+        fallback = replace(own, rotation=(0, 0, 0), intensity_scale=scale, unit="m")
         note = "too few returns to estimate the sensor from; the model's own is assumed"
-        return Estimate(_overridden(SensorProfile(**fallback), stated), (note,))
+        return Estimate(_overridden(fallback, stated), (note,))
 
     notes = _check_centre(np.stack([x, y, z]), scan, trusted=bool(stated.keys() - {"name", "unit"}))
     elevation = np.degrees(np.arctan2(z, np.hypot(x, y)))
@@ -217,7 +217,7 @@ def _mount(
         with np.errstate(all="ignore"):
             level = xyz @ rotation_matrix(stated["rotation"]).T
         ground = fit_ground(level, radius=radius)
-        return ground and dict(height=_height(ground, own))
+        return dict(height=_height(ground, own)) if ground else None
     if familiar:
         ground = fit_ground(xyz, max_tilt=OWN_SLOPE, radius=radius)
         if ground and _tilt(ground) < OWN_SLOPE and abs(ground.offset - own.height) < OWN_HEIGHT:
@@ -245,7 +245,7 @@ def _alike(a: SensorProfile, b: SensorProfile) -> bool:
     return bool(
         max(a.beams, b.beams) <= 1.7 * min(a.beams, b.beams)
         and abs(a.fov_down - b.fov_down) <= 2.5
-        and abs(a.fov_up - b.fov_up) <= 8
+        and abs(min(a.fov_up, 12) - min(b.fov_up, 12)) <= 8  # above that, the scene decides
         and abs(a.height - b.height) <= 0.25
         and up_a @ up_b >= math.cos(math.radians(ROAD_SLOPE + 2))
         and a.intensity_scale <= 3 * b.intensity_scale

@@ -45,7 +45,8 @@ def parse_classes(content: Any, name: str) -> dict[str, Any]:
     if 0 < len(unnumbered) < len(entries):
         raise InputError(f"class '{unnumbered[0]}' has no id; give ids to all classes or to none")
     first = 0 if entries[0]["name"].lower() in NO_CLASS else 1
-    names, raw_ids, colors = [], [], []
+    names: list[str] = []
+    raw_ids, colors = [], []
     for position, entry in enumerate(entries, first):
         ids = _ids(entry.get("ids", position), entry["name"])
         if entry["name"].lower() in NO_CLASS:

@@ -144,8 +144,16 @@ def test_only_unchanged_results_are_replaced(run, street, tmp_path):
     assert run(*again).exit_code == 1 and np.fromfile(corrected, "u4").max() == 1
 
 
+def test_a_bag_and_a_folder_of_its_name_do_not_share_an_output(run, street, write_bag, tmp_path):
+    saved(tmp_path / "in/drive/top/000000.bin", street)
+    write_bag(tmp_path / "in/drive.bag", street[::2], topics=["/top"])
+    done = run("segment", tmp_path / "in", "--out", tmp_path / "out")
+    assert done.exit_code == 1 and "two inputs" in done.output
+    assert (tmp_path / "out/drive/top/000000.label").stat().st_size == 4 * len(street)
+
+
 def test_an_interrupted_write_leaves_nothing(run, street, tmp_path, monkeypatch):
-    def interrupted(path, scan, result):
+    def interrupted(scan, result, path):
         path.write_bytes(b"half")
         raise KeyboardInterrupt
 
