@@ -6,6 +6,7 @@ import typer
 
 from ..errors import InputError
 from .config import config
+from .curate import curate
 from .doctor import doctor
 from .options import SETTINGS
 from .publish import publish
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.command()(segment)
 app.command(context_settings=SETTINGS)(train)
 app.command(context_settings=SETTINGS)(test)
+app.command()(curate)
 app.command()(publish)
 app.command()(config)
 app.command()(doctor)

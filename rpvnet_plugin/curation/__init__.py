@@ -1,1 +1,29 @@
-"""Point labels from camera images and text prompts."""
+"""Point labels from camera images and words, with no annotation (Lang3DSeg, section III-A)."""
+
+from .cleanup import CompleteLabels, RefineGround
+from .curator import Curator
+from .labelling import CheckShapes, CutAtDepthGap, PaintByPriority, ProjectMasks, VoteLabels
+from .masks import Masks, Photo
+from .pipeline import Pipeline
+from .rig import RigScans
+from .sources import FolderMasks, Sam2SiglipMasks, Sam3Masks
+from .sweep import Sweep
+
+__all__ = [
+    "CheckShapes",
+    "CompleteLabels",
+    "Curator",
+    "CutAtDepthGap",
+    "FolderMasks",
+    "Masks",
+    "PaintByPriority",
+    "Photo",
+    "Pipeline",
+    "ProjectMasks",
+    "RefineGround",
+    "RigScans",
+    "Sam2SiglipMasks",
+    "Sam3Masks",
+    "Sweep",
+    "VoteLabels",
+]

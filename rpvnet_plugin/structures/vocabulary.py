@@ -105,7 +105,7 @@ def _parse(content: Any, path: Path) -> Vocabulary:
     entries = [_split(entry) for entry in classes]
     listed = taxonomy = Taxonomy.load({**header, "classes": [rest for _, _, rest in entries]})
     if linked is not None:
-        if any(isinstance(rest, Mapping) and len(rest) > 1 for _, _, rest in entries):
+        if any(isinstance(rest, Mapping) and set(rest) != {"name"} for _, _, rest in entries):
             raise InputError(f"ids and colours come from the taxonomy '{linked}'; remove them here")
         shipped = _plain(linked) in TAXONOMIES
         taxonomy = Taxonomy.load(linked if shipped else path.parent / str(linked))

@@ -1,0 +1,5 @@
+# Ablation: each point takes the label of its pixel.
+steps:
+  - type: ProjectMasks
+  - type: PaintByPriority
+  - type: VoteLabels

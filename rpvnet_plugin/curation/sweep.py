@@ -1,0 +1,110 @@
+"""The state that curation's steps work on."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from ..ops.ground import Plane, fit_ground
+from ..structures import Vocabulary
+from .masks import Masks, Photo
+
+CELL = 0.5  # metres, as are the next two
+REACH = 3.0
+EXTENT = 100.0  # farther points share the border cells of the ground's map
+MAX_SLOPE = 0.04  # of level ground, against the plane of the whole sweep
+
+
+@dataclass(eq=False)
+class View:
+    """A photo's masks as sets of its points, which come nearest first."""
+
+    photo: Photo
+    member: np.ndarray  # (M, n) bool
+    scores: np.ndarray  # (M, K + 1), as in `Masks`
+
+    @property
+    def classes(self) -> np.ndarray:
+        """(M,) the likeliest class of each mask; K for none."""
+        return np.where(
+            self.scores.any(axis=1), self.scores.argmax(axis=1), self.scores.shape[1] - 1
+        )
+
+
+@dataclass(eq=False)
+class Sweep:
+    """One scan with its images' masks. It holds no true label, so no step can use one."""
+
+    points: np.ndarray  # (N, 4), with z up
+    vocabulary: Vocabulary
+    photos: list[Photo]
+    masks: list[Masks]
+    views: list[View] = field(default_factory=list)
+    check_heights: bool = False  # whether a point may take only the classes that fit its height
+    labels: np.ndarray = field(init=False)  # (N,) classes; `none` where there is no label
+
+    def __post_init__(self) -> None:
+        self.labels = np.full(len(self.points), self.none)
+
+    @property
+    def none(self) -> int:
+        return self.vocabulary.taxonomy.ignore_index
+
+    @cached_property
+    def in_view(self) -> np.ndarray:
+        seen = np.zeros(len(self.points), bool)
+        for photo in self.photos:
+            seen[photo.rows] = True
+        return seen
+
+    @cached_property
+    def returns(self) -> np.ndarray:
+        """The rows that are neither NaN, infinite nor (0, 0, 0)."""
+        x, y, z = np.abs(self.points[:, :3].T)
+        reach = np.maximum(np.maximum(x, y), z)
+        return np.flatnonzero((reach > 0) & (reach < np.inf))
+
+    @cached_property
+    def ground(self) -> Plane | None:
+        return fit_ground(self.points)
+
+    @cached_property
+    def heights(self) -> np.ndarray:
+        """(N,) metres above the ground nearby; NaN where that is unknown."""
+        heights = np.full(len(self.points), np.nan, np.float32)
+        if self.ground is not None:
+            xyz = self.points[self.returns, :3]
+            heights[self.returns] = local_heights(xyz[:, :2], self.ground.height(xyz))
+        return heights
+
+    def fits(self, measure: str, values: np.ndarray) -> np.ndarray:
+        """(n, K + 1): whether each value is in each class's range. NaN is in every range."""
+        ranges = [getattr(concept, measure) for concept in self.vocabulary.concepts]
+        low, high = np.float32([*ranges, (-np.inf, np.inf)]).T  # type: ignore[arg-type]
+        return ~((values[:, None] < low) | (values[:, None] > high))
+
+    def allowed(self, rows: np.ndarray) -> np.ndarray:
+        """(n, K + 1): the classes that these points may take."""
+        if not self.check_heights:
+            return np.ones((len(rows), self.none + 1), bool)
+        return self.fits("height", self.heights[rows])
+
+
+def local_heights(xy: np.ndarray, elevation: np.ndarray) -> np.ndarray:
+    """Heights above the lowest point within REACH, allowing MAX_SLOPE on the way to it.
+
+    Unlike `elevation` over one plane, this is near zero on a hill and shows a kerb.
+    """
+    side = int(2 * EXTENT / CELL) + 1
+    i, j = ((xy.clip(-EXTENT, EXTENT) + EXTENT) / CELL).astype(np.int64).T
+    # Wet roads and car doors mirror some returns to far below the ground.
+    real = elevation > -1 - 0.05 * np.hypot(*xy.T)
+    cells, lowest = i * side + j, np.full(side * side, np.inf)
+    np.minimum.at(lowest, cells[real], elevation[real].astype(lowest.dtype))
+    lowest = lowest.reshape(side, side)
+    # Along x and then y: as good as a cone, at a sixth of the cost.
+    ramp = -MAX_SLOPE * np.abs(np.arange(-REACH, REACH + CELL / 2, CELL))
+    for structure in (ramp[:, None], ramp[None]):
+        lowest = ndimage.grey_erosion(lowest, structure=structure)
+    return elevation - lowest.ravel()[cells]

@@ -1,0 +1,194 @@
+"""`rpvnet curate` on folders of masks: its output, resuming, sharding, and what it refuses."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from rpvnet_plugin.curation import FolderMasks
+from rpvnet_plugin.curation.pipeline import SHIPPED
+from rpvnet_plugin.datasets import NuScenesScans, SemanticKittiScans
+from rpvnet_plugin.errors import InputError
+from rpvnet_plugin.structures import Taxonomy
+
+FRAME = "sequences/00/labels/000001.label"
+MASK = "masks/sequences/00/image_2/000001.png"
+TAXONOMY = Taxonomy.load("semantickitti")
+
+
+def label_files(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.label")}
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The stems of the images whose masks are read."""
+    stems, read = [], FolderMasks.__call__
+
+    def spy(self, photo, *args):
+        stems.append(photo.path.stem)
+        return read(self, photo, *args)
+
+    monkeypatch.setattr(FolderMasks, "__call__", spy)
+    return stems
+
+
+def test_the_report_matches_the_files_and_a_data_set_reads_them(kitti, tmp_path, curate):
+    out = tmp_path / "out"
+    (kitti / "sequences/00/image_2/000002.png").unlink()
+    report = curate(kitti, out, "--instances", kitti / "instances")
+    names = sorted(label_files(out))
+    curated, truth = (
+        TAXONOMY.to_classes(np.concatenate([np.fromfile(root / name, "<u4") for name in names]))
+        for root in (out, kitti)
+    )
+    scored = (curated < 19) & (truth < 19)
+    assert report["frames"] == len(names) == len(list(out.rglob("*.jpg"))) == 3
+    assert report["precision"] == round(100 * (curated == truth)[scored].mean(), 1) > 85
+    assert report["coverage"] == round(100 * (curated < 19).mean(), 1)
+    assert list(report["counts"].values()) == np.bincount(curated)[:19].tolist()
+    road = [(side[scored] == 8) for side in (curated, truth)]
+    iou = (road[0] & road[1]).sum() / (road[0] | road[1]).sum()
+    assert report["iou_labelled"]["road"] == round(100 * iou, 1)
+    assert Taxonomy.load(out / "classes.yaml") == TAXONOMY
+    info = SemanticKittiScans(kitti, label_root=out).get_data_info(1)
+    assert info["pts_semantic_mask_path"] == str(out / FRAME)
+
+
+def test_nuscenes_is_labelled_all_round(simulated_nuscenes, tmp_path, curate):
+    report = curate(simulated_nuscenes, tmp_path, "--split", "mini_val", "--overlays", 1)
+    assert report["precision"] > 85 and len(list(tmp_path.rglob("*.jpg"))) == 6
+    dataset = NuScenesScans(simulated_nuscenes, "mini_val", label_root=tmp_path)
+    points = dataset.read_points(info := dataset.get_data_info(0))
+    x, y = points[dataset.read_labels(info, len(points)) > 0, :2].T
+    assert np.histogram(np.arctan2(y, x), 12, (-np.pi, np.pi))[0].all()
+
+
+@pytest.mark.parametrize("config", SHIPPED)
+def test_every_shipped_config_runs(simulated_kitti, tmp_path, curate, config):
+    report = curate(simulated_kitti, tmp_path, "--config", config, "--overlays", 0)
+    assert report["precision"] > 80 and report["coverage_in_view"] > 60
+
+
+def test_true_labels_change_the_score_and_never_the_result(kitti, tmp_path, curate):
+    assert "precision" in curate(kitti, tmp_path / "with")
+    shutil.rmtree(kitti / "sequences/00/labels")
+    assert "precision" not in curate(kitti, tmp_path / "without")
+    assert label_files(tmp_path / "with") == label_files(tmp_path / "without")
+    assert "precision" not in curate(kitti, tmp_path / "with")
+
+
+@pytest.mark.parametrize("fatal", ["000001.json", "000001.label"])
+def test_a_killed_run_resumes(kitti, tmp_path, curate, asked, monkeypatch, fatal):
+    out, replace = tmp_path / "out", type(tmp_path).replace
+    expected = curate(kitti, tmp_path / "whole")
+    curate(kitti, out, "--config", "sam2-siglip")
+
+    def die(partial, target):
+        if target.name == fatal:
+            raise MemoryError
+        return replace(partial, target)
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(type(tmp_path), "replace", die)
+        curate(kitti, out)
+    assert not (out / "report.json").exists()
+    asked.clear()
+    assert curate(kitti, out) == expected and asked == ["000001", "000002", "000003"]
+    assert label_files(out) == label_files(tmp_path / "whole")
+
+
+def test_whatever_changes_is_curated_again_and_nothing_else(kitti, tmp_path, curate, asked):
+    def redone(*options):
+        asked.clear()
+        curate(kitti, tmp_path / "out", *options)
+        return len(asked)
+
+    assert (redone(), redone()) == (4, 0)
+    picture = tmp_path / "out/overlays/sequences/00/labels/000001.0.jpg"
+    before = picture.read_bytes()
+    Image.new("L", (208, 64), 50).save(kitti / MASK)
+    assert redone("--overlays", 0) == 1 and picture.read_bytes() != before
+    assert set(np.fromfile(tmp_path / "out" / FRAME, "<u4")) == {0, 50}
+    scan = kitti / "sequences/00/velodyne/000003.bin"
+    (np.fromfile(scan, "<f4") * np.float32(1.01)).tofile(scan)
+    assert redone() == 1
+    (tmp_path / "out" / FRAME).unlink()
+    assert redone() == 1
+    shutil.copy(kitti / "sequences/00/calib.txt", tmp_path)
+    text = (tmp_path / "calib.txt").read_text().replace("-2.7000", "-2.9000")
+    (kitti / "sequences/00/calib.txt").write_text(text)
+    assert redone() == 4
+    assert redone("--config", "lang3dseg_no-ground") == 4
+    for priority in (1, 2):
+        text = f"taxonomy: semantickitti\nclasses: {{car: {{priority: {priority}}}}}"
+        (tmp_path / "words.yaml").write_text(text)
+        assert redone("--classes", tmp_path / "words.yaml") == 4
+    assert set(np.fromfile(tmp_path / "out" / FRAME, "<u4")) <= {0, 10}
+
+
+@pytest.mark.parametrize(
+    "names", [("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")]
+)
+def test_ranks_share_the_frames(kitti, tmp_path, curate, asked, monkeypatch, names):
+    expected, reports = curate(kitti, tmp_path / "whole"), []
+    asked.clear()
+    monkeypatch.setenv(names[1], "3")
+    for rank in "201":
+        monkeypatch.setenv(names[0], rank)
+        reports.append(curate(kitti, tmp_path / "out"))
+    assert reports == [None, None, expected] and len(asked) == 4
+    assert label_files(tmp_path / "out") == label_files(tmp_path / "whole")
+
+
+def test_labels_that_it_did_not_write_are_left_alone(kitti, tmp_path, curate):
+    copy, linked, edited = (tmp_path / name for name in ("copy", "linked", "edited"))
+    shutil.copytree(kitti, copy)
+    linked.mkdir()
+    (linked / "sequences").symlink_to(kitti / "sequences")
+    curate(kitti, edited)
+    (edited / FRAME).write_bytes(b"mine")
+    before = label_files(tmp_path)
+    for out in (kitti, copy, linked, edited):
+        with pytest.raises(InputError, match="give --out"):
+            curate(kitti, out)
+    with pytest.raises(InputError, match="where true labels go"):
+        curate(kitti, linked, "--split", "test")
+    assert label_files(tmp_path) == before
+
+
+def test_an_archive_holds_masks_that_overlap(kitti, tmp_path, curate):
+    (kitti / MASK).unlink()
+    masks = np.ones((2, 64, 208), bool)
+    masks[0, :, 104:] = False
+    np.savez((kitti / MASK).with_suffix(".npz"), masks=masks, ids=[50, 40], scores=[0.2, 0.9])
+    curate(kitti, tmp_path / "out")
+    labels = np.fromfile(tmp_path / "out" / FRAME, "<u4")
+    y = np.fromfile(kitti / "sequences/00/velodyne/000001.bin", "<f4")[1::4]
+    assert set(labels[y > 1]) == {0, 50} and set(labels[y < -1]) == {0, 40}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.unlink(), "needs one mask file"),
+        (lambda path: path.write_bytes(path.read_bytes()[:200]), "not a readable image"),
+        (lambda path: Image.new("L", (104, 32)).save(path), "104 x 32"),
+        (lambda path: Image.new("RGB", (208, 64), "red").save(path), "colour picture"),
+        (lambda path: Image.new("L", (208, 64), 7).save(path), r"lack: \[7\]"),
+        (lambda path: path.rename(path.with_suffix(".npz")), "it needs `masks`"),
+    ],
+)
+def test_a_faulty_mask_is_named(kitti, tmp_path, curate, spoil, message):
+    spoil(kitti / MASK)
+    with pytest.raises(InputError, match=f"000001.*{message}"):
+        curate(kitti, tmp_path / "out")
+
+
+def test_a_folder_with_nothing_to_curate_is_refused(kitti, tmp_path, curate):
+    with pytest.raises(InputError, match="calibration.yaml"):
+        curate(tmp_path, tmp_path / "out")
+    shutil.rmtree(kitti / "sequences/00/image_2")
+    with pytest.raises(InputError, match="has an image"):
+        curate(kitti, tmp_path / "out")
