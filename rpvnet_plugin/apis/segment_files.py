@@ -61,7 +61,7 @@ def _prepare(
             continue
         try:
             for suffix in formats:
-                out.check(f"{name}.{suffix}")
+                out.claim(f"{name}.{suffix}")
             estimate = segmenter.estimate(scan)
             estimate = replace(estimate, sensor=log.steady(estimate.sensor))
             yield name, scan, estimate, segmenter.level(scan, estimate)

@@ -45,7 +45,7 @@ class FolderScans(ScanDataset):
         if split not in SPLITS:
             raise InputError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
         self.split, self.stated = split, stated_fields(sensor)
-        self.model_sensor = SensorProfile.load(model_sensor)
+        self.sensor = SensorProfile.load(model_sensor)
         super().__init__(data_root, taxonomy, **kwargs)
 
     def find_scans(self) -> list[Info]:
@@ -82,8 +82,8 @@ class FolderScans(ScanDataset):
 
     def read_points(self, info: Info) -> np.ndarray:
         scan = read_scan(info["lidar_path"])
-        sensor = estimate_sensor(scan, self.stated, self.model_sensor).sensor
-        return to_model_frame(scan.points, sensor, self.model_sensor)
+        sensor = estimate_sensor(scan, self.stated, self.sensor).sensor
+        return to_model_frame(scan.points, sensor, self.sensor)
 
     def read_labels(self, info: Info, num_points: int) -> np.ndarray:
         path = Path(info["pts_semantic_mask_path"])

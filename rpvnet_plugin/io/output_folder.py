@@ -25,7 +25,7 @@ class OutputFolder:
         self.root = root
         self._real_root = root.resolve()
         self._inputs: set[Path] = set()
-        self._fresh: set[str] = set()
+        self._claimed: set[str] = set()
         self._written: dict[str, set[int]] = {}
         with suppress(FileNotFoundError):
             for line in (root / RECORD).read_bytes().splitlines():
@@ -44,7 +44,14 @@ class OutputFolder:
             return False
         return self._is_own(path.relative_to(self._real_root).as_posix())
 
-    def check(self, name: str) -> None:
+    def claim(self, name: str) -> None:
+        """Refuse, before the work is done, a name that is taken."""
+        if name in self._claimed:
+            raise InputError(f"two inputs would both give {self.root / name}; rename one")
+        self._claimed.add(name)
+        self._check(name)
+
+    def _check(self, name: str) -> None:
         path = self.root / name
         if path.exists() and path.resolve() in self._inputs:
             raise InputError(f"{path} is an input, and is left as it is; choose another --out")
@@ -56,10 +63,7 @@ class OutputFolder:
 
     def write(self, name: str, writer: Callable[[Path], object]) -> Path:
         """Have `writer` fill a temporary file, which then becomes `name`."""
-        self.check(name)
-        if name in self._fresh:
-            raise InputError(f"two inputs would both give {self.root / name}; rename one")
-        self._fresh.add(name)
+        self._check(name)
         with atomic_path(self.root / name) as partial:
             writer(partial)
             with (self.root / RECORD).open("a") as record:

@@ -20,7 +20,6 @@ from ..structures.taxonomy import TaxonomySpec
 
 LOADERS = {"train_dataloader": "train", "val_dataloader": "val", "test_dataloader": "val"}
 KEPT = ("data_root", "pipeline", "test_mode", "label_root", "every", "indices")
-SENSOR_STEPS = ("SwapBeams", "RandomBeamDrop")
 
 
 def with_own_data(
@@ -44,7 +43,7 @@ def with_own_data(
     own = header and header.sensor
     if not own:
         root = _leaf(next(iter(loaders.values())))["data_root"]
-        scans = FolderScans(root, taxonomy, "all", stated, pipeline=[LoadScan()])
+        scans = FolderScans(root, taxonomy, "all", sensor, pipeline=[LoadScan()])
         own = _levelled_sensor(scans).to_dict()
         _check_numbering(scans)
 
@@ -61,7 +60,7 @@ def with_own_data(
             model_sensor=own,
         )
         for step in _nodes(loader["dataset"].get("pipeline")):
-            _adapt(step, taxonomy, own)
+            _adapt(step, taxonomy)
     for key in ("val_evaluator", "test_evaluator"):
         if cfg.get(key):
             cfg[key] = dict(type="StreamingIoU")
@@ -87,10 +86,9 @@ def _leaf(loader: dict[str, Any]) -> dict[str, Any]:
     raise InputError("a data loader of the config has no `data_root` for --data-root to set")
 
 
-def _adapt(node: dict[str, Any], taxonomy: Taxonomy, sensor: dict[str, Any]) -> None:
+def _adapt(node: dict[str, Any], taxonomy: Taxonomy) -> None:
     """Steps that paste a benchmark's objects stop, unless they name classes of this taxonomy."""
-    if node.get("type") in SENSOR_STEPS:
-        node["sensor"] = sensor
+    node.pop("sensor", None)  # the data set's is the default
     if not set(node.get("classes") or [None]) <= set(taxonomy.names):
         if node.get("type") == "SwapSector":
             node["paste"] = 0.0
@@ -102,7 +100,7 @@ def _adapt(node: dict[str, Any], taxonomy: Taxonomy, sensor: dict[str, Any]) -> 
 def _levelled_sensor(scans: FolderScans) -> SensorProfile:
     """The first scan's sensor, as it looks once its scans are level and in metres."""
     scan = read_scan(scans.scan_info(0)["lidar_path"])
-    sensor = estimate_sensor(scan, scans.stated, scans.model_sensor).sensor
+    sensor = estimate_sensor(scan, scans.stated, scans.sensor).sensor
     if any(sensor.rotation[:2]):
         level = Scan.from_array(to_model_frame(scan.points, sensor, sensor), scan.source)
         seen = estimate_sensor(level, dict(height=sensor.height, rotation=(0, 0, 0)), sensor).sensor
