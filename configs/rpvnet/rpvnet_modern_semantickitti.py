@@ -13,7 +13,7 @@ train_pipeline = [
     dict(type="LoadScan"),
     dict(
         type="RandomChoice",
-        transforms=[[dict(type="SwapBeams", sensor="semantickitti")], [dict(type="SwapSector")]],
+        transforms=[[dict(type="SwapBeams")], [dict(type="SwapSector")]],
     ),
     dict(type="RandomPose", flip=0.5),
     dict(type="PackScan"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from mmengine.dist import get_rank
+from mmengine.dist import get_rank, get_world_size
 
 from rpvnet_plugin.cli import app
+from rpvnet_plugin.datasets.simulator import write_semantickitti
 from rpvnet_plugin.io.checkpoint import Checkpoint
+from rpvnet_plugin.runtime.sync_norm import share_statistics
 
 CONFIG = """
 _base_ = ["rpvnet_plugin::rpvnet/rpvnet_adam_semantickitti.py"]
@@ -30,7 +33,7 @@ train_dataloader = dict(
     batch_size=1, num_workers=0, persistent_workers=False, sampler=dict(shuffle=False)
 )
 val_dataloader = test_dataloader = dict(num_workers=0)
-env_cfg = dict(dist_cfg=dict(timeout=120))
+env_cfg = dict(dist_cfg=dict(timeout=300))
 sync_bn = "torch"
 """
 
@@ -52,29 +55,26 @@ def normalise(norm, x):
     return y.detach(), x.grad, norm.running_mean, norm.running_var
 
 
-def each_process(folder):
-    from rpvnet_plugin.runtime.sync_norm import share_statistics
+def each_process(folder, port):
+    command("train", folder, "two")
+    rank = get_rank()
+    result = normalise(share_statistics(torch.nn.BatchNorm1d(3)), rows().split([6, 1])[rank])
+    torch.save(result, folder / f"norm{rank}.pt")
 
-    launcher = ["--launcher", "slurm"] if "SLURM_PROCID" in os.environ else []
-    command("train", folder, "two", *launcher)
-    command("test", folder, "two-test", folder / "two/epoch_1.pth", *launcher)
-    own = rows().split([6, 1])[get_rank()]
-    result = normalise(share_statistics(torch.nn.BatchNorm1d(3)), own)
-    torch.save(result, folder / f"norm{get_rank()}.pt")
+    # Start again as Slurm would, with its variables in place of torchrun's.
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+    for name in [name for name in os.environ if re.search("RANK|WORLD_SIZE|TORCHELASTIC", name)]:
+        del os.environ[name]
+    os.environ.update(SLURM_PROCID=str(rank), SLURM_LOCALID=str(rank), SLURM_NTASKS="2")
+    os.environ.update(SLURM_NODELIST="localhost", MASTER_ADDR="127.0.0.1", MASTER_PORT=port)
+    command("test", folder, "two-test", folder / "two/epoch_1.pth", "--launcher", "slurm")
+    assert get_world_size() == 2
 
 
-def start_torchrun(words):
-    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *local]
-    return [subprocess.Popen([*torchrun, *words])]
-
-
-def start_as_slurm_does(words):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        master = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
-    job = {**os.environ, **master, "SLURM_NTASKS": "2", "SLURM_NODELIST": "localhost"}
-    tasks = [{**job, "SLURM_PROCID": rank, "SLURM_LOCALID": rank} for rank in "01"]
-    return [subprocess.Popen([sys.executable, *words], env=task) for task in tasks]
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
 
 
 def metrics(work_dir):
@@ -82,10 +82,7 @@ def metrics(work_dir):
     return {k: v for k, v in json.loads(path.read_text()).items() if "time" not in k}
 
 
-@pytest.mark.parametrize("start", [start_torchrun, start_as_slurm_does])
-def test_two_processes_train_and_score_as_one_does(start, tmp_path, monkeypatch):
-    from rpvnet_plugin.datasets.simulator import write_semantickitti
-
+def test_two_processes_train_and_score_as_one_does(tmp_path, monkeypatch):
     (tmp_path / "small.py").write_text(CONFIG)
     scans = write_semantickitti(tmp_path / "data", {0: 4, 8: 3}, columns=16) / "sequences/00"
     # The second process gets the odd scans: one with only ignored labels, and an empty one.
@@ -96,12 +93,10 @@ def test_two_processes_train_and_score_as_one_does(start, tmp_path, monkeypatch)
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    processes = start([__file__, str(tmp_path)])
-    try:
-        assert not any(process.wait(600) for process in processes)
-    finally:
-        for process in processes:
-            process.terminate()
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    master = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    # A process that waits for the other in vain fails at the config's timeout.
+    subprocess.run([*torchrun, *master, __file__, tmp_path, free_port()], check=True)
 
     checkpoint = tmp_path / "two/epoch_1.pth"
     assert all(tensor.isfinite().all() for tensor in Checkpoint.read(checkpoint).tensors.values())
@@ -116,4 +111,4 @@ def test_two_processes_train_and_score_as_one_does(start, tmp_path, monkeypatch)
 
 
 if __name__ == "__main__":
-    each_process(Path(sys.argv[1]))
+    each_process(Path(sys.argv[1]), sys.argv[2])

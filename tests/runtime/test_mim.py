@@ -17,6 +17,7 @@ REPOSITORY = Path(__file__).parents[2]
 SMALL = [
     "model.backbone.voxel=None",
     "model.backbone.range=None",
+    "model.backend=torch",  # a fresh install would compile its kernels first
     "train_cfg.max_epochs=1",
     "train_dataloader.num_workers=1",
 ]
