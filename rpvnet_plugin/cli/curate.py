@@ -18,7 +18,7 @@ from ..curation.rig import CALIBRATION
 from ..curation.sources import MaskSource
 from ..datasets import NuScenesScans, ScanDataset, SemanticKittiScans
 from ..errors import InputError
-from ..runtime.precision import cpu_has_bfloat16
+from ..ops.backends.cpu.simd import HAS_BFLOAT16
 from ..structures import Vocabulary
 
 SOURCES = {"sam3": Sam3Masks, "sam2-siglip": Sam2SiglipMasks}
@@ -99,7 +99,7 @@ def _hardware(device: str | None, local_rank: int) -> dict[str, Any]:
         raise InputError(f"cannot use --device {device} ({error}); try cpu") from None
     if where.type == "cuda":
         return dict(device=device, bfloat16=torch.cuda.get_device_capability(where)[0] >= 8)
-    return dict(device=device, bfloat16=where.type == "cpu" and cpu_has_bfloat16())
+    return dict(device=device, bfloat16=where.type == "cpu" and HAS_BFLOAT16)
 
 
 def _show(report: dict[str, Any], out: Path) -> None:
