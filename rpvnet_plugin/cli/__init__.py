@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ..errors import InputError
+from .bench import bench
 from .config import config
 from .curate import curate
 from .doctor import doctor
@@ -26,6 +27,7 @@ app.command(context_settings=SETTINGS)(test)
 app.command()(curate)
 app.command()(publish)
 app.command()(config)
+app.command()(bench)
 app.command()(doctor)
 app.command()(demo)
 

@@ -39,6 +39,10 @@ class ViewIndex:
         """(N, C) features of each point's cell, or interpolated over the occupied cells around it."""
         return backend_for(features).mix(features, self._reading)
 
+    def build(self) -> object:
+        """Make both directions' tables now, and not on first use."""
+        return self._mean, self._reading
+
     @cached_property
     def _mean(self) -> RowMix:
         starts, members = self.groups or backend_for(self.cell).group(self.cell, self.num_cells)

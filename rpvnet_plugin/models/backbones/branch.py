@@ -42,7 +42,7 @@ class Branch(BaseModule, ABC):
 @dataclass
 class Pyramid:
     inputs: Tensor  # (N, C) point features
-    grids: Sequence[Any]  # one for each level, finest first
+    grid: Callable[[int], Any]  # of a level; 0 is the finest
     index: Callable[[int], ViewIndex]  # of the points in a level's grid
     skips: list[Tensor] = field(default_factory=list)
 
@@ -76,12 +76,12 @@ class UNetBranch(Branch):
 
     def run_stage(self, stage: int, x: Tensor, state: Pyramid) -> Tensor:
         if stage == 0:
-            return self.stem(x, state.grids[0])
+            return self.stem(x, state.grid(0))
         if stage == 1:
-            for down, grid in zip(self.downs, state.grids):
-                x, skip = down(x, grid)
+            for level, down in enumerate(self.downs):
+                x, skip = down(x, state.grid(level))
                 state.skips.append(skip)
             return x
         for level in reversed(range(FUSION_LEVELS[stage], FUSION_LEVELS[stage - 1])):
-            x = self.ups[3 - level](x, state.skips.pop(), state.grids[level])
+            x = self.ups[3 - level](x, state.skips.pop(), state.grid(level))
         return x

@@ -143,12 +143,15 @@ class RangeBranch(UNetBranch):
             return grid.locate(batch.scan, squeezed, level > 0, smooth=False)
 
         return Panoramas(
-            batch.features(self.inputs), grids, index, written=list(map(written, range(5)))
+            batch.features(self.inputs),
+            grids.__getitem__,
+            index,
+            written=list(map(written, range(5))),
         )
 
     def to_cells(self, features: Tensor, level: int, state: Pyramid) -> Tensor:
         assert isinstance(state, Panoramas)
-        written, grid = state.written[level], state.grids[level]
+        written, grid = state.written[level], state.grid(level)
         if written is None:
             return super().to_cells(features, level, state)
         rows = written.to_cells(features).view(-1, 1, grid.width, features.shape[1])

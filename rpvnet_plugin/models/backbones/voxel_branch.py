@@ -1,7 +1,8 @@
 """RPVNet's voxel view: a sparse residual U-Net."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial, reduce
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +11,10 @@ from mmengine.model import ModuleList
 from torch import Tensor, nn
 
 from ...ops import SparseGrid, ViewIndex, backend_for
+from ...ops.streams import concurrently
 from ..batch import XYZI, PointBatch
 from ..layers import ConvLayer
-from .branch import Pyramid, UNetBranch
+from .branch import FUSION_LEVELS, Pyramid, UNetBranch
 
 
 class ResidualBlock(nn.Module):
@@ -94,25 +96,41 @@ class VoxelBranch(UNetBranch):
 
     def prepare(self, batch: PointBatch) -> Pyramid:
         finest, points, position = batch.voxelize(self.voxel_size)
-        grids = [finest]
-        for _ in self.downs:
-            grids.append(grids[-1].coarser()[0])
+
+        def grid(level: int) -> SparseGrid:
+            return reduce(lambda finer, _: finer.coarser()[0], range(level), finest)
 
         @cache
         def index(level: int) -> ViewIndex:
-            cell = points.cell
-            if level:
-                parent = grids[level - 1].coarser()[1].cell
-                for grid in reversed(grids[: level - 1]):
-                    parent = _follow(grid.coarser()[1].cell, parent)
-                cell = _follow(cell, parent)
-            lattice = grids[level] if self.interpolate else None
+            places = [points.cell, *(grid(finer).coarser()[1].cell for finer in range(level))]
+            cell = reduce(_follow, reversed(places))
+            lattice = grid(level) if self.interpolate else None
             groups = None if level else points.groups
             return ViewIndex(
-                cell, len(grids[level]), level > 0, lattice, position * 0.5**level, groups
+                cell, len(grid(level)), level > 0, lattice, position * 0.5**level, groups
             )
 
-        return Pyramid(batch.features(self.inputs), grids, index)
+        return Pyramid(batch.features(self.inputs), grid, index)
+
+    def forward(self, stage: int, fused: Tensor | None, state: Pyramid) -> Tensor:
+        run = partial(super().forward, stage, fused, state)
+        if stage or self.training:
+            return run()
+        return concurrently([run, partial(self._look_ahead, 1, state)])[0]
+
+    def _look_ahead(self, level: int, state: Pyramid) -> Any:
+        """Build the geometry from `level` down, which is many short steps, beside the stem."""
+        grid, backend = state.grid(level), backend_for(state.inputs)
+
+        def tables() -> None:
+            down = state.grid(level - 1).neighbours(2, stride=2)
+            for kernel_map in (grid.neighbours(), down, down.transposed()):
+                backend.plan(kernel_map)
+            if level in FUSION_LEVELS:
+                state.index(level).build()
+
+        deeper = [partial(self._look_ahead, level + 1, state)] if level < len(self.downs) else []
+        concurrently([*deeper, tables])
 
     def sample(self, batch: PointBatch) -> Tensor | None:
         """The rows that lie in a random `max_voxels` voxels of their scan, or None for all."""
@@ -128,6 +146,6 @@ class VoxelBranch(UNetBranch):
         return kept.index_select(0, points.cell).nonzero()[:, 0]
 
 
-def _follow(index: Tensor, table: Tensor) -> Tensor:
+def _follow(table: Tensor, index: Tensor) -> Tensor:
     """table[index], where -1 leads to -1."""
     return F.pad(table, (1, 0), value=-1).index_select(0, index + 1)

@@ -1,5 +1,6 @@
 """RPVNet (Xu et al., ICCV 2021)."""
 
+from functools import partial
 from typing import Any
 
 from mmdet3d.registry import MODELS
@@ -7,6 +8,7 @@ from mmengine.model import ModuleDict
 from torch import Tensor
 
 from ...errors import InputError
+from ...ops.streams import concurrently
 from ..backbones.branch import NUM_STAGES
 from ..batch import PointBatch
 from .base import PointSegmentor
@@ -19,7 +21,8 @@ class RPVNet(PointSegmentor):
     def __init__(self, backbone: dict, neck: dict | None, decode_head: dict, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.backbone = ModuleDict()
-        for view, branch in sorted(backbone.items()):
+        # In one order whatever the config's, since the gate's weights follow it. Voxels lead.
+        for view, branch in sorted(backbone.items(), reverse=True):
             if branch is not None:
                 defaults = dict(sensor=self.sensor) if view == "range" else None
                 self.backbone[view] = MODELS.build(branch, default_args=defaults)
@@ -41,12 +44,14 @@ class RPVNet(PointSegmentor):
     def extract_feat(self, batch: PointBatch) -> Tensor:
         """(N, C) point features after the last fusion (figure 3)."""
         branches = list(self.backbone.values())
-        states = [branch.prepare(batch) for branch in branches]
+        states = concurrently(partial(branch.prepare, batch) for branch in branches)
         if len(branches) == 1:
             return branches[0].alone(states[0])
         features: Any = None
         for stage in range(NUM_STAGES):
-            views = [branch(stage, features, state) for branch, state in zip(branches, states)]
+            views = concurrently(
+                partial(branch, stage, features, state) for branch, state in zip(branches, states)
+            )
             features = self.neck(stage, views)
         return features
 

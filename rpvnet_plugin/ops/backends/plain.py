@@ -132,6 +132,10 @@ class Backend:
             x = x + residual
         return x if norm_last else _activate(x, slope)
 
+    def plan(self, kernel_map: KernelMap) -> object:
+        """Derive now what convolutions will need of a map, if that is worth doing ahead."""
+        return None
+
     def prepare(self, weight: Tensor, dtype: torch.dtype) -> Any:
         """A (K, in, out) weight in the form that `convolve` reads, which inference may keep."""
         return weight.to(dtype)

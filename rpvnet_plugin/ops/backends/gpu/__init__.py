@@ -17,6 +17,7 @@ class TritonBackend(KernelBackend):
 
     search = staticmethod(geometry.search)
     corners = staticmethod(geometry.corners)
+    plan = staticmethod(convolution.tiles)
     pack = staticmethod(convolution.pack)
     run_convolution = staticmethod(convolution.convolve)
     run_weight_gradient = staticmethod(weight_gradient.weight_gradient)

@@ -50,7 +50,7 @@ def convolve(
     out = x.new_empty((kernel_map.num_targets if kernel_map else len(x), out_channels), dtype=dtype)
     if not len(out):
         return out
-    plan = tuple(vars(_tiles(kernel_map)).values()) if kernel_map else (None,) * 4
+    plan = tuple(vars(tiles(kernel_map)).values()) if kernel_map else (None,) * 4
     options = tuning(in_channels, out_channels, x.dtype.itemsize)
     launch(
         _convolve,
@@ -74,7 +74,7 @@ def convolve(
     return out
 
 
-def _tiles(kernel_map: KernelMap) -> Tiles:
+def tiles(kernel_map: KernelMap) -> Tiles:
     if "tiles" not in kernel_map.cache:
         table = kernel_map.table
         (offsets, rows), count, order = table.shape, blocks(table.shape[1], TILE), None

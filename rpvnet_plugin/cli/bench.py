@@ -1,0 +1,96 @@
+"""`rpvnet bench`"""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+import typer
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+from ..apis.benchmark import Job, measure
+from ..apis.predictor import choose_device
+from ..datasets.simulator import simulate_street
+from ..io import read_scan
+from ..ops.backends.spconv import spconv_package
+from ..structures import Scan
+
+MODELS = [
+    "rpvnet_semantickitti",
+    "rpvnet-tiny",
+    "lang3dseg_semantickitti",
+    "cylinder3d_semantickitti",
+]
+
+
+def bench(
+    scans: Annotated[list[Path] | None, typer.Argument(help="Default: a simulated street.")] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(help="A config; may be repeated. Default: each family, and rpvnet-tiny."),
+    ] = None,
+    train: Annotated[bool, typer.Option("--train", help="Also time a training step.")] = False,
+    batch_size: Annotated[int, typer.Option(min=1, help="Of the training step.")] = 1,
+    peer: Annotated[
+        bool, typer.Option(help="Also time the spconv backend, if it is installed.")
+    ] = True,
+    device: Annotated[str | None, typer.Option(help="Default: a GPU if there is one.")] = None,
+    precision: Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Time models with random weights, from points in memory to labels."""
+    where = choose_device(device)
+    inputs = [read_scan(path) for path in scans or []] or [
+        Scan.from_array(simulate_street().points)
+    ]
+    package = spconv_package(where) if peer else None
+    tasks = [False, True] if train else [False]
+    jobs = [
+        Job(name, task, batch_size, str(where), precision)
+        for name in model or MODELS
+        for task in tasks
+    ]
+    rows: list[dict[str, Any]] = []
+    for job in track(
+        jobs, "Timing", console=Console(stderr=True), transient=True, auto_refresh=False
+    ):
+        rows.append({**asdict(measure(job, inputs, where)), "peer": None})
+        if package and not (job.train and where.type == "cpu"):  # that build has no backward pass
+            rows[-1]["peer"] = asdict(measure(replace(job, backend="spconv"), inputs, where))
+    hardware = (
+        torch.cuda.get_device_name(where)
+        if where.type == "cuda"
+        else f"CPU, {torch.get_num_threads()} threads"
+    )
+    if as_json:
+        print(json.dumps({"hardware": hardware, "peer": package, "results": rows}, indent=2))
+    else:
+        Console(width=max(Console().width, 120)).print(_table(rows, hardware, package))
+
+
+def _table(rows: list[dict[str, Any]], hardware: str, package: str | None) -> Table:
+    table = Table(
+        "model", "task", "precision", title=f"{hardware}; {rows[0]['points']:,} points per scan"
+    )
+    for heading in (
+        "ms",
+        "floor ms",
+        "GB",
+        *((f"{package} ms", "GB", "speed-up") if package else ()),
+    ):
+        table.add_column(heading, justify="right")
+    for row in rows:
+        figures = [1e3 * row["seconds"], 1e3 * row["floor_seconds"], row["peak_bytes"] / 1e9]
+        if peer := row["peer"]:
+            figures += [
+                1e3 * peer["seconds"],
+                peer["peak_bytes"] / 1e9,
+                peer["seconds"] / row["seconds"],
+            ]
+        cells = (f"{value:.2f}" if value < 100 else f"{value:,.0f}" for value in figures)
+        table.add_row(Text(row["model"]), row["task"], row["precision"], *cells)
+    return table
