@@ -13,10 +13,15 @@ model = dict(
             depth=1,
             voxel_size=0.1,
             max_voxels=None,
+            interpolate=False,
             inputs=inputs,
         ),
         range=dict(
-            widths=(32, 32, 48, 64, 96, 64, 48, 32, 32), size=(32, 512), stem_depth=1, inputs=inputs
+            widths=(32, 32, 48, 64, 96, 64, 48, 32, 32),
+            size=(32, 512),
+            stem_depth=1,
+            interpolate=False,
+            inputs=inputs,
         ),
         point=dict(widths=(32, 96, 48, 32), inputs=inputs),
     ),

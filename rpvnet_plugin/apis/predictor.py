@@ -66,7 +66,7 @@ class Predictor:
         self._replayer = Replayer(self.device) if graphed else None
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(N,) class indices and confidences of (N, 4) points; -1 and 0 where there is no return."""
+        """(N,) classes and confidences of (N, 4) points; -1 and 0 where there is no return."""
         if self._replayer is not None:
             labels, confidence = self._replayer(self._label, points)
         else:

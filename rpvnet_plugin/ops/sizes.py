@@ -44,6 +44,6 @@ def settle(needed: Tensor) -> int:
 
 
 def keep_alive(constant: object) -> None:
-    """Hold what a cache lent for as long as the graph being recorded, which knows only addresses."""
+    """Hold what a cache lent as long as the graph being recorded, which knows only addresses."""
     if (log := _log.get()) is not None:
         log.constants.append(constant)

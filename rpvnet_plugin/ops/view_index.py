@@ -36,7 +36,7 @@ class ViewIndex:
         return backend_for(features).maximum(features, self._mean)
 
     def to_points(self, features: Tensor) -> Tensor:
-        """(N, C) features of each point's cell, or interpolated over the occupied cells around it."""
+        """(N, C) features of each point's cell, or interpolated over occupied cells around it."""
         return backend_for(features).mix(features, self._reading)
 
     def build(self) -> object:

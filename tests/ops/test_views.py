@@ -158,3 +158,12 @@ def test_a_fixed_size_pads_or_stays_in_bounds_and_logs_the_need(capacity):
         place if place < capacity else -1 for place in (3, 0, 2, 1, 0, -1)
     ]
     assert means.tolist() == [2.5, 3, 2, 0, 0, 0, 0, 0, 0][:capacity]
+
+
+@pytest.mark.parametrize("rows, classes", [(0, 3), (1, 1), (37, 19)])
+def test_the_decision_is_the_softmaxs_largest(device, rows, classes):
+    logits = (30 * torch.rand(rows, 1) * torch.randn(rows, 32)).to(device)[:, :classes]
+    expected = logits.softmax(1).max(1)
+    torch.testing.assert_close(
+        backend_for(device).decide(logits), (expected.indices, expected.values)
+    )

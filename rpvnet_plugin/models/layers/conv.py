@@ -13,7 +13,7 @@ RAW_INPUT_WIDTH = 10  # narrower inputs are coordinates, which 16 bits would blu
 
 
 class ConvLayer(nn.Module):
-    """leaky_relu(norm(conv(x)) + residual), or with `norm_last`, norm(leaky_relu(conv(x))) + residual.
+    """leaky(norm(conv(x)) + residual), or with `norm_last`, norm(leaky(conv(x))) + residual.
 
     `offsets` is the kernel's volume, and the map given to `forward` its shape; with no map, this
     is a linear layer. A `slope` of 0 is ReLU, and 1 no activation. At inference the whole layer is

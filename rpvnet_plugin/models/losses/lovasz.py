@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 @MODELS.register_module()
 class PointLovasz(nn.Module):
-    """Lovász-Softmax (Berman et al., 2018): 1 - IoU, made piecewise linear, over the classes present."""
+    """Lovász-Softmax (Berman et al., 2018): a piecewise linear 1 - IoU of the classes present."""
 
     name = "loss_lovasz"
 

@@ -47,15 +47,21 @@ class Backend:
     def search(
         self, keys: Tensor, queries: Tensor, deltas: Tensor, depth: int, step: int
     ) -> Tensor:
-        """table[c · depth + z, i]: the place in `keys` of queries[i] + deltas[c] + z · step, or -1."""
+        """table[c · depth + z, i]: where `keys` has queries[i] + deltas[c] + z · step, or -1."""
         offsets = deltas[:, None] + step * torch.arange(depth, device=keys.device)
         wanted = queries + offsets.view(-1, 1)
         place = torch.searchsorted(keys, wanted, out_int32=True)
         found = (F.pad(keys, (0, 1), value=-1)[place] == wanted) & (queries < PADDING)
         return torch.where(found, place, -1)
 
+    def transpose(self, table: Tensor, num_sources: int) -> Tensor:
+        """The table that has i at [k, table[k, i]]."""
+        flipped = table.new_full((len(table), num_sources + 1), -1)
+        flipped.scatter_(1, table.long() + 1, _arange(table.shape[1], table).expand_as(table))
+        return flipped[:, 1:].contiguous()
+
     def corners(self, adjacency: Tensor, cell: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-        """The (N, 2^D) cells around each point, and linear weights that sum to 1 over those there."""
+        """The (N, 2^D) cells around each point, with linear weights that add up to 1."""
         offset = position - position.floor() - 0.5
         side, far = torch.where(offset < 0, -1, 1).unbind(1), offset.abs().unbind(1)
         slots, weights = [], []

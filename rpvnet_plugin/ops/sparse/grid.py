@@ -1,6 +1,6 @@
 """The occupied cells of a batch, and the maps between them, each built once."""
 
-from functools import lru_cache
+from functools import cache
 from itertools import product
 
 import torch
@@ -20,7 +20,7 @@ def triple(size: int | tuple[int, ...]) -> Size:
     return x, y, z
 
 
-@lru_cache(maxsize=None)
+@cache
 def _column_deltas(kernel: Size, spacing: Size, device: torch.device) -> Tensor:
     """Key differences to the lowest cell of each of a kernel's z-columns."""
     spans = [

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..backends import backend_for
+
 
 class KernelMap(ABC):
     """out[i] = Σ_k x[table[k, i]] @ weight[k], skipping entries of -1."""
@@ -43,10 +45,7 @@ class TransposedMap(KernelMap):
     def build_table(self) -> Tensor:
         if "table" not in self.cache:
             table = self.forward.table
-            rows = torch.arange(self.num_sources, dtype=torch.int32, device=table.device)
-            flipped = table.new_full((len(table), self.num_targets + 1), -1)
-            flipped.scatter_(1, table.long() + 1, rows.expand_as(table))
-            self.cache["table"] = flipped[:, 1:].contiguous()
+            self.cache["table"] = backend_for(table).transpose(table, self.num_targets)
         return self.cache["table"]
 
     def transposed(self) -> KernelMap:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ....errors import InputError
 from ..kernels import KernelBackend
-from . import convolution, gate, geometry, mixing, normalisation
+from . import convolution, decision, gate, geometry, mixing, normalisation
 from .runtime import empty
 
 
@@ -18,6 +18,8 @@ class NumbaBackend(KernelBackend):
     group = staticmethod(geometry.group)
     search = staticmethod(geometry.search)
     corners = staticmethod(geometry.corners)
+    transpose = staticmethod(geometry.transpose)
+    decide = staticmethod(decision.decide)
     pack = staticmethod(convolution.pack)
     run_convolution = staticmethod(convolution.convolve)
     run_weight_gradient = staticmethod(convolution.weight_gradient)

@@ -29,6 +29,12 @@ def search(keys: Tensor, queries: Tensor, deltas: Tensor, depth: int, step: int)
     return table
 
 
+def transpose(table: Tensor, num_sources: int) -> Tensor:
+    flipped = empty(len(table), num_sources + 1, dtype=torch.int32)
+    launch(_transpose, table.numpy(), flipped.numpy().ravel(), num_sources)
+    return flipped.view(-1)[: len(table) * num_sources].view(len(table), num_sources)
+
+
 def corners(adjacency: Tensor, cell: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
     shape = len(cell), 1 << position.shape[1]
     sources, weights = empty(*shape, dtype=torch.int32), empty(*shape, dtype=torch.float32)
@@ -116,6 +122,17 @@ def _merge(
             found = keys[np.uint64(probe)] == wanted + z * step
             out[z, np.uint64(i)] = (probe + 1) * found - 1
             probe += found & (probe < last)
+
+
+@parallel
+def _transpose(threads: int, table: np.ndarray, flipped: np.ndarray, size: int) -> None:
+    for index in prange(len(table)):
+        k = np.int64(index)
+        flipped[k * size : (k + 1) * size] = -1
+        spare = len(table) * size + k  # takes the writes of absent neighbours, saving a branch
+        for row in range(table.shape[1]):
+            source = table[k, row]
+            flipped[np.uint64(spare + (source >= 0) * (k * size + source - spare))] = row
 
 
 @parallel
