@@ -1,2 +1,3 @@
 Import:
   - configs/rpvnet/metafile.yml
+  - configs/lang3dseg/metafile.yml

@@ -137,6 +137,7 @@ def steps_of(pipeline: Any) -> Iterator[Any]:
 
 def leaf_datasets(dataset: Any) -> Iterator[Any]:
     """The data sets inside any nest of mmengine's repeat and concatenation wrappers."""
+    dataset = vars(dataset).get("_dataset", dataset)  # as `num_batch_per_epoch` wraps it
     inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", [])
     if not inner:
         yield dataset

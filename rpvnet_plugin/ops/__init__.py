@@ -2,6 +2,7 @@
 
 from .backends import BACKENDS, backend_for, compute_dtype, use_backend
 from .image_grid import ImageGrid
+from .patches import Patches, Serialization
 from .sparse import Epilogue, KernelMap, SparseGrid
 from .view_index import ViewIndex
 
@@ -10,6 +11,8 @@ __all__ = [
     "Epilogue",
     "ImageGrid",
     "KernelMap",
+    "Patches",
+    "Serialization",
     "SparseGrid",
     "ViewIndex",
     "backend_for",

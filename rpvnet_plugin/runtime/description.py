@@ -17,7 +17,7 @@ from ..upstream import registered_types_only
 
 STRUCTURES: dict[str, Any] = {"taxonomy": Taxonomy, "sensor": SensorProfile}
 # Weights come from the file, and a scope is a package to import.
-DROPPED = ("init_cfg", "_scope_")
+DROPPED = ("init_cfg", "text_anchors", "_scope_")
 
 
 def describe(model: nn.Module, config: Mapping[str, Any]) -> Header:

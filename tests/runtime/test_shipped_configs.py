@@ -5,14 +5,17 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from mmdet3d.registry import RUNNERS
 
 from rpvnet_plugin.apis.zoo import load_model
 from rpvnet_plugin.datasets.simulator import write_nuscenes, write_semantickitti
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.io.catalog import shipped_configs
+from rpvnet_plugin.models.text import Anchors
 from rpvnet_plugin.runtime import load_config
 from rpvnet_plugin.runtime.batching import plan_batches
+from rpvnet_plugin.structures import Taxonomy
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +46,13 @@ def reduced(name, root, work_dir):
             node["widths"] = [16] * len(node["widths"])
         if node.get("type") == "RangeBranch":
             node["size"] = (16, 64)
+        if node.get("type") == "SerializedTransformer":
+            node.update(depths=[1] * len(node["widths"]), patch_size=16, head_width=16)
+        if "text_anchors" in node:
+            node["text_anchors"] = str(work_dir / "anchors.safetensors")
+            names = Taxonomy.load(cfg.model.taxonomy).names
+            Anchors("none", names, torch.eye(len(names))).save(work_dir / "anchors.safetensors")
+    cfg.train_dataloader.dataset.pop("label_root", None)
     cfg.load_from = cfg.total_batch_size = None
     cfg.train_cfg.update({"max_epochs" if "max_epochs" in cfg.train_cfg else "max_iters": 1})
     for key in ("val", "test"):

@@ -1,8 +1,19 @@
 """Feature extractors."""
 
 from .branch import Branch, UNetBranch
+from .cylinder import AsymmetricUNet, CylinderEncoder
 from .point_branch import PointBranch
+from .point_transformer import SerializedTransformer
 from .range_branch import RangeBranch
 from .voxel_branch import VoxelBranch
 
-__all__ = ["Branch", "PointBranch", "RangeBranch", "UNetBranch", "VoxelBranch"]
+__all__ = [
+    "AsymmetricUNet",
+    "Branch",
+    "CylinderEncoder",
+    "PointBranch",
+    "RangeBranch",
+    "SerializedTransformer",
+    "UNetBranch",
+    "VoxelBranch",
+]

@@ -1,5 +1,7 @@
 """From point features to logits and losses."""
 
+from .language_head import LanguageHead
 from .point_head import PointHead
+from .refinement_head import RefinementHead
 
-__all__ = ["PointHead"]
+__all__ = ["LanguageHead", "PointHead", "RefinementHead"]

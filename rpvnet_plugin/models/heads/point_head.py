@@ -34,7 +34,11 @@ class PointHead(BaseModule):
         return self.classifier(features)
 
     def loss(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        return self.loss_by_logits(self(features), labels)
+        return self.loss_and_logits(features, labels)[0]
+
+    def loss_and_logits(self, features: Tensor, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        logits = self(features)
+        return self.loss_by_logits(logits, labels), logits
 
     def loss_by_logits(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
         return {loss.name: loss(logits, labels, self.class_weights) for loss in self.losses}

@@ -1,7 +1,16 @@
 """Whole models, from scans to labels."""
 
 from .base import PointSegmentor
+from .cylinder import CylinderNet
 from .ensemble import SoftmaxEnsemble
+from .lang3dseg import Lang3DSeg, PromptedSegmentor
 from .rpvnet import RPVNet
 
-__all__ = ["PointSegmentor", "RPVNet", "SoftmaxEnsemble"]
+__all__ = [
+    "CylinderNet",
+    "Lang3DSeg",
+    "PointSegmentor",
+    "PromptedSegmentor",
+    "RPVNet",
+    "SoftmaxEnsemble",
+]

@@ -48,6 +48,10 @@ class PointSegmentor(Base3DSegmentor):
                 f"max_range is {self.sensor.max_range} m; use larger cells or a shorter range"
             )
 
+    def extract_scales(self, batch: PointBatch) -> list[Tensor]:
+        """Point features of `scale_widths`, for distillation. The last is `extract_feat`'s."""
+        return [self.extract_feat(batch)]
+
     def logits(self, batch: PointBatch) -> Tensor:
         """(N, K) float32. In evaluation, `batch` may hold padding, whose logits mean nothing."""
         return self.decode_head(self.extract_feat(batch))

@@ -40,20 +40,24 @@ class RPVNet(PointSegmentor):
             )
         self.decode_head = self.build_head(decode_head, channels[-1])
         self.out_channels = channels[-1]
+        self.scale_widths = channels if len(widths) > 1 else channels[-1:]
 
     def extract_feat(self, batch: PointBatch) -> Tensor:
         """(N, C) point features after the last fusion (figure 3)."""
+        return self.extract_scales(batch)[-1]
+
+    def extract_scales(self, batch: PointBatch) -> list[Tensor]:
         branches = list(self.backbone.values())
         states = concurrently(partial(branch.prepare, batch) for branch in branches)
         if len(branches) == 1:
-            return branches[0].alone(states[0])
-        features: Any = None
+            return [branches[0].alone(states[0])]
+        fused: list[Any] = [None]
         for stage in range(NUM_STAGES):
             views = concurrently(
-                partial(branch, stage, features, state) for branch, state in zip(branches, states)
+                partial(branch, stage, fused[-1], state) for branch, state in zip(branches, states)
             )
-            features = self.neck(stage, views)
-        return features
+            fused.append(self.neck(stage, views))
+        return fused[1:]
 
     def training_batch(self, inputs: dict, samples: Any) -> tuple[PointBatch, Tensor, Tensor]:
         batch, labels, rows = super().training_batch(inputs, samples)

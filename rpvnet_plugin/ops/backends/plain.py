@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..keys import PADDING
+from ..patches import Patches
 from ..row_mix import RowMix
 from ..sizes import settle
 from ..sparse.kernel_map import ImageMap, KernelMap
@@ -116,6 +117,27 @@ class Backend:
         for j in range(1, len(views)):
             fused = fused.addcmul(views[j], shares[:, j : j + 1])
         return fused.to(views[0].dtype)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, patches: Patches, heads: int) -> Tensor:
+        """softmax(q kᵀ / √d) v for each head, within each patch. All four are (rows, heads · d)."""
+        if not len(q):
+            return q + k + v
+        members, valid = patches.members, patches.valid
+        q, k, v = (
+            x.index_select(0, members.flatten()).view(*members.shape, heads, -1).transpose(1, 2)
+            for x in (q, k, v)
+        )
+        out = F.scaled_dot_product_attention(
+            q, k, v, None if valid is None else valid[:, None, None]
+        )
+        return out.transpose(1, 2).reshape(members.numel(), -1).index_select(0, patches.slots)
+
+    def layer_norm(self, x: Tensor, norm: nn.LayerNorm, residual: Tensor | None = None) -> Tensor:
+        """norm(x) + residual, in the type of `x`, which autocast would widen."""
+        with torch.autocast(x.device.type, enabled=False):
+            weight, bias = norm.weight.to(x.dtype), norm.bias.to(x.dtype)
+            x = F.layer_norm(x, norm.normalized_shape, weight, bias, norm.eps)
+        return x if residual is None else x + residual
 
     def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's best class, and its probability."""

@@ -59,10 +59,10 @@ class SparseGrid:
     @classmethod
     def from_cells(cls, scan: Tensor, cells: Tensor) -> tuple["SparseGrid", ViewIndex]:
         """The grid of (N, 3) integer cells, which may repeat, and each row's place in it."""
-        return cls._from_keys(packed.pack(scan, cells), UNIT)
+        return cls.from_keys(packed.pack(scan, cells), UNIT)
 
     @classmethod
-    def _from_keys(cls, keys: Tensor, spacing: Size) -> tuple["SparseGrid", ViewIndex]:
+    def from_keys(cls, keys: Tensor, spacing: Size) -> tuple["SparseGrid", ViewIndex]:
         distinct, cell, starts, members = backend_for(keys).unique(keys)
         return cls(distinct, spacing), ViewIndex(cell, len(distinct), groups=(starts, members))
 
@@ -81,7 +81,7 @@ class SparseGrid:
             if any(step < 1 or step & (step - 1) for step in stride):
                 raise ValueError(f"strides must be powers of two, not {stride}")
             spacing = triple(tuple(a * b for a, b in zip(self.spacing, stride)))
-            self._coarser[stride] = self._from_keys(packed.round_down(self.keys, spacing), spacing)
+            self._coarser[stride] = self.from_keys(packed.round_down(self.keys, spacing), spacing)
         return self._coarser[stride]
 
     def neighbours(self, kernel: int | Size = 3, stride: int | Size = 1) -> KernelMap:

@@ -1,0 +1,12 @@
+# The student alone. The paper gives no recipe, so every config here shares this one.
+_base_ = [
+    "../_base_/models/cylinder3d.py",
+    "../_base_/datasets/semantickitti.py",
+    "../_base_/schedules/adamw_36e.py",
+    "../_base_/default_runtime.py",
+]
+
+train_pipeline = [dict(type="LoadScan"), dict(type="RandomPose", flip=0.5), dict(type="PackScan")]
+train_dataloader = dict(batch_size=2, dataset=dict(pipeline=train_pipeline))
+total_batch_size = 8
+amp = True

@@ -1,0 +1,67 @@
+"""Lang3DSeg's two heads: logits for its classes, and an embedding in a text model's space."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet3d.registry import MODELS
+from torch import Tensor
+
+from ...errors import InputError
+from ..layers.attention import Linear
+from ..text import Anchors, text_space
+from .point_head import PointHead
+
+
+@MODELS.register_module()
+class LanguageHead(PointHead):
+    """Adds `cosine_weight` · (1 - cos(a point's embedding, its class's anchor)) to the loss.
+
+    Args:
+        names: The classes, which the segmentor supplies.
+        text_anchors: A CLIP-like model's name or folder, or a file from `rpvnet anchors`.
+            `init_weights` reads it, and the anchors are then stored with the weights.
+        text_model, width: What a stored model knows in place of `text_anchors`.
+    """
+
+    anchors: Tensor
+
+    def __init__(
+        self,
+        channels: int,
+        names: Sequence[str],
+        text_anchors: str | None = None,
+        cosine_weight: float = 0.1,
+        text_model: str | None = None,
+        width: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(channels, **kwargs)
+        if text_anchors is not None:
+            text_model, width = text_space(text_anchors)
+        if text_model is None or width is None:
+            raise InputError("LanguageHead needs text_anchors: a text model, or an anchors file")
+        self.names, self.text_anchors, self.cosine_weight = names, text_anchors, cosine_weight
+        self.text_model, self.width = text_model, width
+        self.embed = Linear(channels, width)
+        self.register_buffer("anchors", torch.zeros(len(names), width))
+
+    def init_weights(self) -> None:
+        if self.text_anchors is not None and not self.anchors.any():
+            self.anchors.copy_(Anchors.of(self.names, self.text_anchors).vectors)
+        super().init_weights()
+
+    def cosines(self, features: Tensor, vectors: Tensor) -> Tensor:
+        """(N, len(vectors)) float32 cosines between the points' embeddings and unit vectors."""
+        embedding = self.embed(features)
+        with torch.autocast(features.device.type, enabled=False):
+            embedding = embedding.float()
+            return embedding @ vectors.T / embedding.norm(dim=1, keepdim=True).clamp(min=1e-6)
+
+    def loss_and_logits(self, features: Tensor, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        losses, logits = super().loss_and_logits(features, labels)
+        rows = (labels != self.ignore_index).nonzero()[:, 0]
+        cosines = self.cosines(features.index_select(0, rows), self.anchors)
+        distance = F.nll_loss(cosines - 1, labels[rows], reduction="sum") / max(len(rows), 1)
+        return losses | {"loss_cosine": self.cosine_weight * distance}, logits

@@ -1,0 +1,72 @@
+"""Lang3DSeg's network (Kokenoz et al., arXiv 2610.00855)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mmdet3d.registry import MODELS
+from torch import Tensor
+
+from ...errors import InputError
+from ...structures import Taxonomy
+from ..batch import PointBatch
+from ..text import encode
+from .base import PointSegmentor
+
+SHARPNESS = 100.0  # CLIP's own factor from cosines to logits
+MAX_PROMPTS = 1000
+
+
+@MODELS.register_module()
+class Lang3DSeg(PointSegmentor):
+    def __init__(self, backbone: dict, decode_head: dict, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.backbone = MODELS.build(backbone)
+        self.check_reach(self.backbone.voxel_size)
+        self.scale_widths = self.backbone.out_widths
+        self.out_channels = self.scale_widths[-1]
+        head = self.build_head(dict(decode_head, names=self.taxonomy.names), self.out_channels)
+        self.decode_head = head
+        resolved = dict(decode_head, text_model=head.text_model, width=head.width)
+        self.description = dict(
+            kwargs, type=type(self).__name__, backbone=backbone, decode_head=resolved
+        )
+
+    def extract_feat(self, batch: PointBatch) -> Tensor:
+        return self.backbone(batch).at_points()
+
+    def extract_scales(self, batch: PointBatch) -> list[Tensor]:
+        return self.backbone(batch).all_at_points()
+
+    def deployed(self) -> tuple[dict, PointSegmentor]:
+        """Its description states the text model's width, so that loading it fetches nothing."""
+        return self.description, self
+
+
+class PromptedSegmentor(PointSegmentor):
+    """A trained Lang3DSeg whose classes are any words: each point takes the nearest to it."""
+
+    vectors: Tensor
+
+    def __init__(self, model: PointSegmentor, prompts: str | Sequence[str]) -> None:
+        if not isinstance(model, Lang3DSeg):
+            raise InputError(
+                f"prompts need a Lang3DSeg model, such as lang3dseg-tiny; {type(model).__name__} "
+                "has no text embedding"
+            )
+        listed = prompts.split(",") if isinstance(prompts, str) else prompts
+        words = [" ".join(prompt.split()) for prompt in listed if prompt.strip()]
+        if not 2 <= len(words) <= MAX_PROMPTS:
+            raise InputError(
+                f"every point takes one of the prompts, so give 2 to {MAX_PROMPTS}, separated by "
+                f"commas; got {len(words)}"
+            )
+        super().__init__(Taxonomy.load(words), model.sensor, model.backend)
+        self.model = model
+        self.register_buffer("vectors", encode(words, model.decode_head.text_model))
+        self.train(model.training)
+
+    def extract_feat(self, batch: PointBatch) -> Tensor:
+        return self.model.extract_feat(batch)
+
+    def logits(self, batch: PointBatch) -> Tensor:
+        return SHARPNESS * self.model.decode_head.cosines(self.extract_feat(batch), self.vectors)

@@ -1,0 +1,98 @@
+"""Rows put in order along space-filling curves, and cut into equal patches for attention."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from . import keys as packed
+from .curves import curve_codes
+from .sizes import settle
+
+LIFT = 128  # cells; moves the curves' widest break from the sensor's height to under the ground
+FAR = 1e6  # cells; the distance to a neighbour that does not exist
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Every row attends to the rows of its patch."""
+
+    members: (
+        Tensor  # (patches, size) int64 rows; a row may also fill up a patch that is not its own
+    )
+    slots: Tensor  # (rows,) int64 place of each row in `members`, flattened
+    valid: Tensor | None  # (patches, size) which members may be attended to; None for all
+
+
+@dataclass(eq=False)
+class Serialization:
+    """Rows at the cells `keys`, which are grouped by scan, in rising order, with padding last."""
+
+    keys: Tensor
+    codes: Tensor  # (curves, rows)
+    num_scans: int
+    patch_size: int
+
+    @classmethod
+    def along(
+        cls, curves: tuple[str, ...], keys: Tensor, num_scans: int, patch_size: int
+    ) -> "Serialization":
+        return cls(keys, curve_codes(keys + LIFT, curves), num_scans, patch_size)
+
+    def pooled(self, keys: Tensor, member: Tensor) -> "Serialization":
+        """Of larger cells, given one of our rows in each: a cube lies where any part of it does."""
+        codes = torch.where(keys < packed.PADDING, self.codes.index_select(1, member), keys)
+        return Serialization(keys, codes, self.num_scans, self.patch_size)
+
+    @cached_property
+    def order(self) -> Tensor:
+        """(curves, rows): the rows along each curve."""
+        return self.codes.argsort(dim=1, stable=True)
+
+    @cached_property
+    def patches(self) -> list[Patches]:
+        """For each curve. A scan's last patch is filled by overlapping the one before it.
+
+        No patch joins two scans. Only a scan with fewer rows than a patch needs a mask.
+        """
+        size, rows, scans = self.patch_size, len(self.keys), self.num_scans
+        count = (rows + scans * (size - 1)) // size if rows else 0  # enough, known without waiting
+        steps = torch.arange(max(rows, size, count, scans + 1), device=self.keys.device)
+        scan = self.keys >> 48
+        bounds = torch.searchsorted(scan, steps[: scans + 1])
+        begin, end = bounds[:-1], bounds[1:]
+        needed = (end - begin + (size - 1)) // size
+        last = needed.cumsum(0)
+        # Patch p of the batch starts at place p * size - skipped[its scan] of the curve.
+        skipped = (last - needed) * size - begin
+        owner = torch.searchsorted(last[:-1], steps[:count], right=True)
+        latest = torch.maximum(end - size, begin)
+        first = torch.minimum(steps[:count] * size - skipped[owner], latest[owner])
+        places = first[:, None] + steps[:size]
+
+        patch = (steps[:rows] + skipped[scan.clamp(max=scans - 1)]) // size
+        patch = patch.clamp_(max=count - 1)
+        slot = (steps[:rows] - first[patch]).clamp_(0, size - 1).add_(patch, alpha=size)
+        slots = torch.empty_like(self.order).scatter_(1, self.order, slot.expand_as(self.order))
+        members = self.order[:, places.clamp(max=rows - 1)]
+        valid = None
+        if settle(((end > begin) & (end - begin < size)).sum()):
+            valid = (places < end[owner, None]) | (steps[:size] == 0)
+        return [Patches(*tables, valid) for tables in zip(members, slots)]
+
+    def neighbour_distance(self, k: int) -> Tensor:
+        """(rows,) mean distance in cells to each row's `k` nearest rows of the same scan.
+
+        It looks `k` places each way along each curve, and keeps the best curve. That never
+        underestimates, and needs no search.
+        """
+        scan, cells = packed.unpack(self.keys)
+        where = torch.cat([cells, scan[:, None]], dim=1).float()
+        line = F.pad(where[self.order].transpose(1, 2), (k, k + 1), value=-1)
+        windows = line.unfold(2, 2 * k + 1, 1)[:, :, :-1]  # (curves, 4, rows, 2 k + 1)
+        x, y, z, other = (windows - windows[..., k, None]).unbind(1)
+        distance = (x * x).addcmul_(y, y).addcmul_(z, z).sqrt_().masked_fill_(other != 0, FAR)
+        mean = distance.topk(k + 1, dim=2, largest=False).values.sum(2) / k  # one is the row itself
+        return torch.empty_like(mean).scatter_(1, self.order, mean).amin(0)
