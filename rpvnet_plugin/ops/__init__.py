@@ -3,11 +3,12 @@
 from .backends import BACKENDS, backend_for, compute_dtype, use_backend
 from .image_grid import ImageGrid
 from .patches import Patches, Serialization
-from .sparse import Epilogue, KernelMap, SparseGrid
+from .sparse import GELU, Epilogue, KernelMap, SparseGrid
 from .view_index import ViewIndex
 
 __all__ = [
     "BACKENDS",
+    "GELU",
     "Epilogue",
     "ImageGrid",
     "KernelMap",

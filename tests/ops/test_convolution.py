@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from rpvnet_plugin.models.layers import ConvLayer
-from rpvnet_plugin.ops import ImageGrid, SparseGrid, backend_for, use_backend
+from rpvnet_plugin.ops import GELU, ImageGrid, SparseGrid, backend_for, use_backend
 
 SIDE = 8  # cells lie in [-4, 4), so that negative coordinates are covered
 
@@ -123,6 +123,8 @@ def layer_oracle(layer, x, residual):
     y = x @ layer.weight[0] + layer.bias
     if layer.norm_last:
         return layer.norm(F.leaky_relu(y, layer.slope)) + residual
+    if layer.slope == GELU:
+        return F.gelu(layer.norm(y) + residual)
     return F.leaky_relu(layer.norm(y) + residual, layer.slope)
 
 
@@ -133,7 +135,13 @@ def random_layer(width, **options):
     return layer
 
 
-LAYERS = [dict(), dict(slope=0.1, norm_last=True), dict(slope=1), dict(slope=0.1, norm=False)]
+LAYERS = [
+    dict(),
+    dict(slope=GELU),
+    dict(slope=0.1, norm_last=True),
+    dict(slope=1),
+    dict(slope=0.1, norm=False),
+]
 
 
 @pytest.mark.parametrize("options", LAYERS, ids=str)

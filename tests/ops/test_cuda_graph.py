@@ -12,7 +12,7 @@ pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
 ]
-CONFIGS = ["rpvnet_semantickitti"]
+CONFIGS = ["rpvnet_semantickitti", "lang3dseg_semantickitti", "cylinder3d_semantickitti"]
 
 
 def calibrated(config):

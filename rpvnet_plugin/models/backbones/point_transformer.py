@@ -10,7 +10,7 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from ...errors import InputError
-from ...ops import KernelMap, Patches, Serialization, ViewIndex
+from ...ops import GELU, KernelMap, Patches, Serialization, ViewIndex
 from ...ops.curves import CURVES, check_curves
 from ..batch import XYZI, PointBatch
 from ..layers import ConvLayer
@@ -26,14 +26,15 @@ class Block(nn.Module):
         super().__init__()
         self.conv, self.position = Linear(width, width, 27), Linear(width, width)
         self.attention, self.project = PatchAttention(width, head_width), Linear(width, width)
-        self.widen, self.narrow = Linear(width, mlp_ratio * width), Linear(mlp_ratio * width, width)
+        self.widen = Linear(width, mlp_ratio * width, slope=GELU)
+        self.narrow = Linear(mlp_ratio * width, width)
         self.norms = nn.ModuleList(LayerNorm(width) for _ in range(3))
         self.drop_path = drop_path
 
     def forward(self, x: Tensor, neighbours: KernelMap, patches: Patches) -> Tensor:
         x = self.norms[0](self.position(self.conv(x, neighbours)), residual=x)
         x = self._add(x, self.project, self.attention(self.norms[1](x), patches))
-        return self._add(x, self.narrow, F.gelu(self.widen(self.norms[2](x))))
+        return self._add(x, self.narrow, self.widen(self.norms[2](x)))
 
     def _add(self, x: Tensor, layer: ConvLayer, branch: Tensor) -> Tensor:
         if self.training and self.drop_path:
@@ -55,11 +56,11 @@ class Blocks(nn.ModuleList):
 class Unpool(nn.Module):
     def __init__(self, in_channels: int, skip_channels: int, width: int) -> None:
         super().__init__()
-        self.coarse = ConvLayer(in_channels, width, slope=1)
-        self.skip = ConvLayer(skip_channels, width, slope=1)
+        self.coarse = ConvLayer(in_channels, width, slope=GELU)
+        self.skip = ConvLayer(skip_channels, width, slope=GELU)
 
     def forward(self, x: Tensor, skip: Tensor, parents: ViewIndex) -> Tensor:
-        return F.gelu(self.skip(skip)) + parents.to_points(F.gelu(self.coarse(x)))
+        return self.skip(skip) + parents.to_points(self.coarse(x))
 
 
 @MODELS.register_module()
@@ -94,7 +95,7 @@ class SerializedTransformer(BaseModule):
         self.stem_size, self.inputs = stem_size, inputs
         top = len(widths) // 2
         self.out_widths = tuple(widths[top + 1 :])
-        self.stem = ConvLayer(len(inputs), widths[0], stem_size**3, slope=1)
+        self.stem = ConvLayer(len(inputs), widths[0], stem_size**3, slope=GELU)
         self.pools = nn.ModuleList(
             MODELS.build(
                 pooling or dict(type="GridPool"), default_args=dict(in_channels=a, width=b)
@@ -118,7 +119,7 @@ class SerializedTransformer(BaseModule):
         order = Serialization.along(self.curves, grid.keys, batch.num_scans, self.patch_size)
         level, stages = Level(grid, grid.neighbours(), order), iter(self.blocks)
         x = points.to_cells(batch.features(self.inputs))
-        x = next(stages)(F.gelu(self.stem(x, grid.neighbours(self.stem_size))), level)
+        x = next(stages)(self.stem(x, grid.neighbours(self.stem_size)), level)
 
         skips, parents = [], [points]
         for pool in self.pools:

@@ -48,3 +48,7 @@ class PatchAttention(nn.Module):
         else:
             q, (k, v) = self.own(x), self.other(other).chunk(2, dim=1)
         return backend_for(x).attend(q, k, v, patches, self.heads)
+
+    def multiply_adds(self, x: Tensor, patches: Patches, other: Tensor | None = None) -> int:
+        """Of the scores and the weighted sum; the projections count themselves."""
+        return 2 * x.numel() * patches.members.shape[1]

@@ -16,8 +16,8 @@ class ConvLayer(nn.Module):
     """leaky(norm(conv(x)) + residual), or with `norm_last`, norm(leaky(conv(x))) + residual.
 
     `offsets` is the kernel's volume, and the map given to `forward` its shape; with no map, this
-    is a linear layer. A `slope` of 0 is ReLU, and 1 no activation. At inference the whole layer is
-    one kernel.
+    is a linear layer. A `slope` of 0 is ReLU, 1 no activation, and `ops.GELU` GELU. At inference
+    the whole layer is one kernel.
     """
 
     def __init__(

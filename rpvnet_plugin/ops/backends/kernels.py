@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.autograd.function import Function, once_differentiable
 
 from ..row_mix import RowMix
-from ..sparse.epilogue import Epilogue
+from ..sparse.epilogue import GELU, Epilogue
 from ..sparse.kernel_map import KernelMap
 from .plain import Backend
 
@@ -74,12 +74,22 @@ class KernelBackend(Backend, ABC):
     def normalise(
         self, x: Tensor, norm: nn.Module, slope: float, residual: Tensor | None, norm_last: bool
     ) -> Tensor:
-        if type(norm) is not nn.BatchNorm1d or not (norm.training and norm.momentum) or len(x) < 2:
+        fusable = norm.training and len(x) > 1 and slope != GELU
+        if type(norm) is not nn.BatchNorm1d or not norm.momentum or not fusable:
             return super().normalise(x, norm, slope, residual, norm_last)
         added = None if residual is None else residual.to(x.dtype).contiguous()
         return _Norm.apply(
             x.contiguous(), added, norm.bias, norm.weight, norm, slope, norm_last, self
         )
+
+    @abstractmethod
+    def run_layer_norm(self, x: Tensor, norm: nn.LayerNorm, residual: Tensor | None) -> Tensor: ...
+
+    def layer_norm(self, x: Tensor, norm: nn.LayerNorm, residual: Tensor | None = None) -> Tensor:
+        if torch.is_grad_enabled() or x.shape[1] % 16:
+            return super().layer_norm(x, norm, residual)
+        added = None if residual is None else residual.to(x.dtype).contiguous()
+        return self.run_layer_norm(x.contiguous(), norm, added)
 
     def prepare(self, weight: Tensor, dtype: torch.dtype) -> Tensor:
         return weight  # `pack` casts it, so that its gradient stays float32

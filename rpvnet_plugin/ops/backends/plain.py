@@ -12,6 +12,7 @@ from ..keys import PADDING
 from ..patches import Patches
 from ..row_mix import RowMix
 from ..sizes import settle
+from ..sparse.epilogue import GELU
 from ..sparse.kernel_map import ImageMap, KernelMap
 
 
@@ -184,6 +185,8 @@ class Backend:
 
 
 def _activate(x: Tensor, slope: float) -> Tensor:
+    if slope == GELU:
+        return F.gelu(x)
     return x if slope == 1 else F.leaky_relu(x, slope) if slope else F.relu(x)
 
 

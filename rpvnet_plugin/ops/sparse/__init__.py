@@ -1,7 +1,7 @@
 """Sparse grids and the maps that convolutions on them follow."""
 
-from .epilogue import Epilogue
+from .epilogue import GELU, Epilogue
 from .grid import SparseGrid
 from .kernel_map import KernelMap
 
-__all__ = ["Epilogue", "KernelMap", "SparseGrid"]
+__all__ = ["GELU", "Epilogue", "KernelMap", "SparseGrid"]

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ....errors import InputError
+from ...patches import Patches
 from ..kernels import KernelBackend
-from . import convolution, decision, gate, geometry, mixing, normalisation
+from . import attention, convolution, decision, gate, geometry, mixing, normalisation, row_norm
 from .runtime import empty
 
 
@@ -26,6 +27,7 @@ class NumbaBackend(KernelBackend):
     run_mix = staticmethod(mixing.mix)
     run_gate = staticmethod(gate.gate)
     run_gate_gradient = staticmethod(gate.gate_gradient)
+    run_layer_norm = staticmethod(row_norm.layer_norm)
     run_norm = staticmethod(normalisation.norm)
     run_norm_gradient = staticmethod(normalisation.norm_gradient)
 
@@ -33,6 +35,11 @@ class NumbaBackend(KernelBackend):
         if device.type != "cpu":
             raise InputError(f"the numba backend runs on the CPU, not on {device}")
         super().__init__(device)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, patches: Patches, heads: int) -> Tensor:
+        if torch.is_grad_enabled() or not len(q) or q.shape[1] // heads % 2:
+            return super().attend(q, k, v, patches, heads)
+        return attention.attend(q, k, v, patches, heads)
 
     def concat(self, parts: Sequence[Tensor]) -> Tensor:
         if any(part.requires_grad for part in parts):

@@ -1,6 +1,7 @@
 """Sparse convolution and its weight gradient, as fused gather-multiply-accumulate kernels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,10 +9,10 @@ import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
-from ...sparse.epilogue import Epilogue
+from ...sparse.epilogue import GELU, Epilogue
 from ...sparse.kernel_map import KernelMap
 from .runtime import empty, is_half, launch, parallel, serial, whole_vectors
-from .simd import LANES, fma, load, pair_up, splat, store, where_positive
+from .simd import LANES, exp, fma, larger, load, pair_up, splat, store, where_positive
 from .tile import ROWS, panel_width, tile
 
 BLOCK = 64 * ROWS  # output rows whose sums stay in cache while every offset adds to them
@@ -187,12 +188,26 @@ def _convolve_share(
                         value, load(affine, column, False), load(affine, columns + column, False)
                     )
                     value = value if late else value + added
-                    value = where_positive(value, value, value * slopes)
+                    value = (
+                        _gelu(value)
+                        if slope == GELU
+                        else where_positive(value, value, value * slopes)
+                    )
                     scale = load(affine, 2 * columns + column, False)
                     value = fma(value, scale, load(affine, 3 * columns + column, False))
                     value = value + added if late else value
                 store(out, place, half_out, value)
     scratch[0] = lists[0, 0]  # a last use, or numba frees arrays that are known only by address
+
+
+@serial
+def _gelu(x: Any) -> Any:
+    """x Φ(x), with the normal tail of Abramowitz and Stegun's 26.2.17, good to 1e-7."""
+    t = splat(1) / fma(larger(x, splat(0) - x), splat(0.2316419), splat(1))
+    series = fma(fma(splat(1.330274429), t, splat(-1.821255978)), t, splat(1.781477937))
+    series = fma(fma(series, t, splat(-0.356563782)), t, splat(0.319381530)) * t
+    tail = series * exp(fma(x * x, splat(-0.5), splat(-0.918938533)))
+    return x * where_positive(x, splat(1) - tail, tail)
 
 
 @parallel

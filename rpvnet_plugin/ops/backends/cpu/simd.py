@@ -127,9 +127,10 @@ def store(builder: Any, base: Any, index: Any, half: Any, value: Any) -> None:
 
 @instruction(vector, vector, vector)
 def pair_up(builder: Any, low: Any, high: Any) -> Any:
-    """Two vectors of bfloat16 values as one vector of their pairs, which `tile` multiplies."""
+    """Two vectors, truncated to bfloat16, as one vector of pairs, which `tile` multiplies."""
     low_bits = builder.lshr(builder.bitcast(low, WORDS), words(16))
-    return builder.bitcast(builder.or_(low_bits, builder.bitcast(high, WORDS)), FLOATS)
+    high_bits = builder.and_(builder.bitcast(high, WORDS), words(-(1 << 16)))
+    return builder.bitcast(builder.or_(low_bits, high_bits), FLOATS)
 
 
 @instruction(vector, vector, vector, vector)
@@ -147,8 +148,7 @@ def total(builder: Any, value: Any) -> Any:
     return call(builder, "llvm.vector.reduce.fadd.v16f32", ir.FloatType(), ir.FloatType()(0), value)
 
 
-@instruction(vector, vector)
-def exp(builder: Any, x: Any) -> Any:
+def _exp(builder: Any, x: Any, degree: int) -> Any:
     """e^x = 2^n · e^r with |r| ≤ ln(2) / 2, by Taylor's series; x is clamped to ±87."""
 
     def constant(value: float) -> Any:
@@ -159,11 +159,15 @@ def exp(builder: Any, x: Any) -> Any:
     rounder = constant(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
     shifted = multiply_add(builder, x, constant(1 / math.log(2)), rounder)
     r = multiply_add(builder, builder.fsub(shifted, rounder), constant(-math.log(2)), x)
-    series = constant(1 / math.factorial(6))
-    for power in reversed(range(6)):
+    series = constant(1 / math.factorial(degree))
+    for power in reversed(range(degree)):
         series = multiply_add(builder, series, r, constant(1 / math.factorial(power)))
     exponent = builder.shl(builder.bitcast(shifted, WORDS), words(23))
     return builder.bitcast(builder.add(builder.bitcast(series, WORDS), exponent), FLOATS)
+
+
+exp = instruction(vector, vector)(lambda builder, x: _exp(builder, x, 6))
+rough_exp = instruction(vector, vector)(lambda builder, x: _exp(builder, x, 3))  # for bfloat16
 
 
 def _define_operator(symbol: Callable[..., Any], name: str) -> None:

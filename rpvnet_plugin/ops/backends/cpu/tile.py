@@ -47,12 +47,10 @@ def _row_addresses(builder: Any, matrix: Any) -> list[Any]:
     return [builder.add(base, builder.mul(builder.sext(row, _LONG), stride)) for row in rows]
 
 
-_triple = types.UniTuple(address, 3)
-
-
-@simd.instruction(types.void, _triple, address, _triple, _triple, address, types.boolean)
-def tile(builder: Any, a: Any, a_step: Any, b: Any, c: Any, width: Any, half: Any) -> None:
-    """C[six rows, :width] += A[six rows] @ B, with C in float32.
+def _tile(
+    builder: Any, a: Any, a_step: Any, b: Any, c: Any, width: Any, half: Any, fresh: bool = False
+) -> None:
+    """C[six rows, :width] += A[six rows] @ B, with C in float32; if `fresh`, C starts from zero.
 
     `a` and `c` are (address, bytes between rows, address of six int32 row numbers), and `b` is
     (address, bytes between steps, steps). A step takes one word from each row of A, `a_step` bytes
@@ -65,7 +63,12 @@ def tile(builder: Any, a: Any, a_step: Any, b: Any, c: Any, width: Any, half: An
         offsets = [_LONG(4 * LANES * v) for v in range(vectors)]
         places = [[builder.add(row, offset) for offset in offsets] for row in c_rows]
         sums = [
-            [cgutils.alloca_once_value(builder, read(builder, p, FLOATS)) for p in row]
+            [
+                cgutils.alloca_once_value(
+                    builder, FLOATS(None) if fresh else read(builder, p, FLOATS)
+                )
+                for p in row
+            ]
             for row in places
         ]
         with cgutils.for_range(builder, steps) as loop:
@@ -88,3 +91,9 @@ def tile(builder: Any, a: Any, a_step: Any, b: Any, c: Any, width: Any, half: An
             for is_half, branch in zip((True, False), branches):
                 with branch:
                     emit(candidate // LANES, is_half)
+
+
+_triple = types.UniTuple(address, 3)
+_define = simd.instruction(types.void, _triple, address, _triple, _triple, address, types.boolean)
+tile = _define(_tile)
+fresh_tile = _define(lambda *values: _tile(*values, fresh=True))  # type: ignore[misc]

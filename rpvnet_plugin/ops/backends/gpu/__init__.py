@@ -9,7 +9,7 @@ import torch
 
 from ....errors import InputError
 from ..kernels import KernelBackend
-from . import convolution, gate, geometry, mixing, normalisation, weight_gradient
+from . import convolution, gate, geometry, mixing, normalisation, row_norm, weight_gradient
 
 
 class TritonBackend(KernelBackend):
@@ -24,6 +24,7 @@ class TritonBackend(KernelBackend):
     run_mix = staticmethod(mixing.mix)
     run_gate = staticmethod(gate.gate)
     run_gate_gradient = staticmethod(gate.gate_gradient)
+    run_layer_norm = staticmethod(row_norm.layer_norm)
     run_norm = staticmethod(normalisation.norm)
     run_norm_gradient = staticmethod(normalisation.norm_gradient)
 

@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ...sparse.epilogue import Epilogue
+from ...sparse.epilogue import GELU, Epilogue
 from ...sparse.grid import GridMap
 from ...sparse.kernel_map import KernelMap, TransposedMap
 from .runtime import block_for, blocks, dot_precision, launch
@@ -67,6 +67,7 @@ def convolve(
         out_channels,
         float(epilogue.slope) if epilogue else 1.0,
         int(bool(epilogue and epilogue.late_residual)),
+        GELU=bool(epilogue and epilogue.slope == GELU),
         PRECISION=dot_precision(x),
         BM=TILE,
         **options,
@@ -146,6 +147,7 @@ def _convolve(
     out_channels,
     slope,
     late,
+    GELU: tl.constexpr,
     PRECISION: tl.constexpr,
     BM: tl.constexpr,
     BN: tl.constexpr,
@@ -188,7 +190,10 @@ def _convolve(
         if RESIDUAL is not None:
             added = tl.load(RESIDUAL + place, inside, 0.0).to(tl.float32)
             sums = tl.where(late != 0, sums, sums + added)
-        sums = tl.where(sums > 0, sums, sums * slope)
+        if GELU:
+            sums *= 0.5 + 0.5 * tl.erf(sums * 0.7071067812)
+        else:
+            sums = tl.where(sums > 0, sums, sums * slope)
         sums = sums * tl.load(affine + 2 * out_channels, wanted) + tl.load(
             affine + 3 * out_channels, wanted
         )

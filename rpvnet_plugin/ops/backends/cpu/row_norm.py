@@ -1,0 +1,50 @@
+"""Layer normalisation and a residual, in one pass."""
+
+import numpy as np
+from numba import prange
+from torch import Tensor, nn
+
+from .runtime import empty, is_half, launch, parallel, serial
+from .simd import LANES, fma, load, splat, store, total
+
+Addresses = tuple[int, int, int, int, int]
+
+
+def layer_norm(x: Tensor, norm: nn.LayerNorm, residual: Tensor | None) -> Tensor:
+    out, weight, bias = empty(*x.shape, dtype=x.dtype), norm.weight.float(), norm.bias.float()
+    addresses = tuple(0 if t is None else t.data_ptr() for t in (x, residual, out, weight, bias))
+    launch(_layer_norm, addresses, *x.shape, norm.eps, is_half(x))
+    return out
+
+
+@parallel
+def _layer_norm(
+    threads: int, addresses: Addresses, rows: int, width: int, eps: float, half: bool
+) -> None:
+    for index in prange(threads):
+        thread = np.int64(index)
+        _rows(addresses, thread * rows // threads, (thread + 1) * rows // threads, width, eps, half)
+
+
+@serial
+def _rows(addresses: Addresses, begin: int, end: int, width: int, eps: float, half: bool) -> None:
+    x, residual, out, weight, bias = addresses
+    share = np.float32(1 / width)
+    for first in range(begin * width, end * width, width):
+        sums = squares = splat(0)
+        for lane in range(0, width, LANES):
+            sums = sums + load(x, first + lane, half)
+        mean = splat(total(sums) * share)
+        for lane in range(0, width, LANES):
+            centred = load(x, first + lane, half) - mean
+            squares = fma(centred, centred, squares)
+        scale = splat(np.float32(1) / np.sqrt(total(squares) * share + np.float32(eps)))
+        for lane in range(0, width, LANES):
+            value = (load(x, first + lane, half) - mean) * scale
+            value = fma(value, load(weight, lane, False), load(bias, lane, False))
+            store(
+                out,
+                first + lane,
+                half,
+                value + load(residual, first + lane, half) if residual else value,
+            )
