@@ -2,8 +2,7 @@ Collections:
   - Name: RPVNet
     Metadata:
       Architecture: [RPVNet]
-    Paper:
-      Title: "RPVNet: A Deep and Efficient Range-Point-Voxel Fusion Network for LiDAR Point Cloud Segmentation"
+    Paper: "RPVNet: A Deep and Efficient Range-Point-Voxel Fusion Network for LiDAR Point Cloud Segmentation"
     README: projects/RPVNet/README.md
 
 Models:

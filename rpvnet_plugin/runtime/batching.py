@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# Scans at once on a CPU, where a batch written for GPUs would take tens of gigabytes.
+CPU_BATCH = 2
+
 
 @dataclass(frozen=True)
 class BatchPlan:

@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,9 @@ def load_config(
         raise InputError(f"{path} or one of its bases is not valid UTF-8 Python: {error}") from None
     options = dict(options or {})
     if (data_root := options.pop("data_root", data_root)) is not None:
-        _set_everywhere(cfg._cfg_dict, "data_root", str(Path(str(data_root)).expanduser()))
+        for node in nodes(cfg._cfg_dict):
+            if isinstance(node.get("data_root", {}), str | Path | None):
+                node["data_root"] = str(Path(str(data_root)).expanduser())
     for key, value in options.items():
         if (top := key.split(".")[0]) not in cfg and top not in SETTINGS:
             raise InputError(
@@ -79,11 +81,10 @@ def _parse_value(text: str) -> Any:
     return text
 
 
-def _set_everywhere(node: Any, key: str, value: Any) -> None:
-    if isinstance(node, dict):
-        if key in node and not isinstance(node[key], dict):
-            node[key] = value
-        node = list(node.values())
-    if isinstance(node, list | tuple):
-        for child in node:
-            _set_everywhere(child, key, value)
+def nodes(value: Any) -> Iterator[dict[str, Any]]:
+    """Every dict within a piece of config, outermost first."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for child in value if isinstance(value, list | tuple) else ():
+        yield from nodes(child)

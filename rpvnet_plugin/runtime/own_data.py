@@ -1,6 +1,5 @@
 """Turning any training config to a folder of the user's scans and a class file."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from ..ops.sensor_estimate import estimate_sensor, to_model_frame
 from ..structures import Scan, SensorProfile, Taxonomy
 from ..structures.sensor import SensorSpec, stated_fields
 from ..structures.taxonomy import TaxonomySpec
+from .config import nodes
 
 LOADERS = {"train_dataloader": "train", "val_dataloader": "val", "test_dataloader": "val"}
 KEPT = ("data_root", "pipeline", "test_mode", "label_root", "every", "indices")
@@ -32,7 +32,7 @@ def with_own_data(
 
     The model's sensor becomes that of the scans, or the one that `weights` were trained with.
     """
-    models = [node for node in _nodes(cfg.model) if node.keys() & {"taxonomy", "sensor"}]
+    models = [node for node in nodes(cfg.model) if node.keys() & {"taxonomy", "sensor"}]
     if not models:
         raise InputError("the config's model has no `taxonomy` to replace; give it one")
     header = Checkpoint.read(find_weights(weights)).header if weights else None
@@ -59,7 +59,7 @@ def with_own_data(
             sensor=stated or None,
             model_sensor=own,
         )
-        for step in _nodes(loader["dataset"].get("pipeline")):
+        for step in nodes(loader["dataset"].get("pipeline")):
             _adapt(step, taxonomy)
     for key in ("val_evaluator", "test_evaluator"):
         if cfg.get(key):
@@ -70,17 +70,8 @@ def with_own_data(
     return cfg
 
 
-def _nodes(node: Any) -> Iterator[dict[str, Any]]:
-    """Every dict within a piece of config, outermost first."""
-    if isinstance(node, dict):
-        yield node
-        node = list(node.values())
-    for child in node if isinstance(node, list | tuple) else ():
-        yield from _nodes(child)
-
-
 def _leaf(loader: dict[str, Any]) -> dict[str, Any]:
-    for node in _nodes(loader):
+    for node in nodes(loader):
         if "data_root" in node:
             return node
     raise InputError("a data loader of the config has no `data_root` for --data-root to set")

@@ -6,11 +6,12 @@ from typing import Any
 from uuid import uuid4
 
 import torch
-from mmdet3d.registry import RUNNERS
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.dist import broadcast, master_only
 from mmengine.hooks import CheckpointHook
 from mmengine.model import MMDistributedDataParallel
+from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch import nn
 
@@ -20,7 +21,7 @@ from ..io.atomic import atomic_path
 from ..io.catalog import find_weights
 from ..io.checkpoint import Checkpoint, latest_checkpoint
 from ..upstream import FaithfulConfig, LateRemoval, launchers_without_gpu
-from .batching import plan_batches
+from .batching import CPU_BATCH, plan_batches
 from .description import describe, differences
 from .hooks import segmentor_of
 from .precision import with_precision
@@ -28,7 +29,7 @@ from .sync_norm import share_statistics
 from .weights import init_weights, load_weights
 
 
-@RUNNERS.register_module()
+@RUNNERS.register_module()  # mmengine's own registry: mmdet3d's tools look nowhere else
 class SegRunner(Runner):
     """Reads two more config keys, `total_batch_size` and `amp`. docs/training.md has the rest."""
 
@@ -90,6 +91,8 @@ class SegRunner(Runner):
                 f"total_batch_size ({total!r}) and train_dataloader.batch_size ({limit!r}) "
                 "must be positive integers"
             )
+        if get_device() == "cpu":
+            limit = min(limit, CPU_BATCH)
         plan = plan_batches(total, limit, self.world_size)
         loader["batch_size"], wrapper["accumulative_counts"] = plan.batch_size, plan.accumulate
         wrapper["optimizer"]["lr"] *= plan.lr_factor

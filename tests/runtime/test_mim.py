@@ -64,6 +64,6 @@ def test_the_tool_of_mmdet3d_trains_our_config(kitti, tmp_path):
         pytest.skip("mmdet3d's own tools need a compiled mmcv")
     tool = Path(mim.utils.get_installed_path("mmdet3d"), ".mim/tools/train.py")
     roots = [f"{split}_dataloader.dataset.data_root={kitti}" for split in ("train", "val")]
-    words = [shipped_configs()["rpvnet_adam_semantickitti"], "--work-dir", tmp_path, "--resume"]
+    words = [shipped_configs()["rpvnet_adam_semantickitti"], "--work-dir", tmp_path, "--amp"]
     subprocess.run([sys.executable, tool, *words, "--cfg-options", *SMALL, *roots], check=True)
     assert (tmp_path / "epoch_1.pth").is_file()

@@ -15,6 +15,7 @@ from rpvnet_plugin.io.catalog import shipped_configs
 from rpvnet_plugin.models.text import Anchors
 from rpvnet_plugin.runtime import load_config
 from rpvnet_plugin.runtime.batching import plan_batches
+from rpvnet_plugin.runtime.config import nodes
 from rpvnet_plugin.structures import Taxonomy
 
 
@@ -26,15 +27,6 @@ def roots(tmp_path_factory):
         "SemanticKittiScans": write_semantickitti(folder / "kitti", {0: 2, 8: 1}, **small),
         "NuScenesScans": write_nuscenes(folder / "nuscenes", streets=2, **small),
     }
-
-
-def nodes(value):
-    """Every dict in a config value."""
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    for item in value if isinstance(value, list | tuple) else ():
-        yield from nodes(item)
 
 
 def reduced(name, root, work_dir):
@@ -131,3 +123,21 @@ def test_a_label_file_of_the_wrong_length_stops_training(roots, tmp_path):
     root = with_scans(roots["SemanticKittiScans"], tmp_path / "data", [[5, 1, -1, 0]] * 3, [40] * 7)
     with pytest.raises(InputError, match=r"00000\d\.label.* 7 .* 3 "):
         train(reduced("rpvnet_adam_semantickitti", root, tmp_path))
+
+
+def test_an_ensemble_finds_the_members_that_were_trained(roots, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    root, trained = roots["SemanticKittiScans"], []
+    for name in ("rpvnet-p_semantickitti", "rpvnet-v_semantickitti"):
+        full = load_config(name)
+        trained.append(train(reduced(name, root, full.work_dir)).model.state_dict())
+        last = f"{full.work_dir}/epoch_{full.train_cfg.max_epochs}.pth"
+        shutil.move(f"{full.work_dir}/epoch_1.pth", last)
+
+    name = "rpvnet-ensemble-pv_semantickitti"
+    cfg = reduced(name, root, tmp_path / "test")
+    for member, full in zip(cfg.model.members, load_config(name).model.members):
+        member.init_cfg = full.init_cfg
+    runner = RUNNERS.build(cfg)
+    runner.test()
+    torch.testing.assert_close([member.state_dict() for member in runner.model.members], trained)

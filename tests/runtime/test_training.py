@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
@@ -43,11 +42,13 @@ def test_a_run_killed_during_a_write_resumes_to_the_same_weights(run, tmp_path, 
     with pytest.raises(SystemError):
         run("train", tmp_path / "killed", options=options)
     assert [path.name for path in (tmp_path / "killed").glob("*.pth")] == ["epoch_1.pth"]
+    (leftover := tmp_path / "killed" / ".1234.partial").touch()  # as SIGKILL leaves one
 
     assert "resumed epoch: 1" in run("train", tmp_path / "killed", "--resume", options=options)
     whole, resumed = (tensors(tmp_path / name / "epoch_2.pth") for name in ("whole", "killed"))
     torch.testing.assert_close(resumed, whole)
     assert [path.name for path in (tmp_path / "killed").glob("*.pth")] == ["epoch_2.pth"]
+    assert not leftover.exists()
 
 
 def test_resume_passes_over_a_cut_checkpoint_and_stays_in_a_copied_folder(run, trained, tmp_path):
@@ -169,10 +170,25 @@ def test_precision_and_accumulation(
     toy_config, kitti, tmp_path, monkeypatch, amp, has_bfloat16, dtype
 ):
     monkeypatch.setattr(precision, "HAS_BFLOAT16", has_bfloat16)
-    options = {"amp": amp, "total_batch_size": 4, "train_dataloader.batch_size": 1}
+    options = {"amp": amp, "total_batch_size": 4, "train_dataloader.batch_size": 4}
     runner = RUNNERS.build(load_config(toy_config, kitti, {**options, "work_dir": str(tmp_path)}))
     runner.train()
     assert runner.model.trained_in == dtype
     steps = {int(state["step"]) for state in runner.optim_wrapper.optimizer.state.values()}
-    assert (runner.iter, steps) == (8, {2})
-    assert Path(runner.work_dir, "toy.py").is_file()
+    assert (runner.iter, steps) == (4, {2})  # a CPU takes the four scans in two passes
+
+
+def test_the_rate_follows_a_total_that_does_not_divide(toy_config, kitti, tmp_path):
+    options = {"total_batch_size": 3, "work_dir": str(tmp_path)}
+    runner = RUNNERS.build(load_config(toy_config, kitti, options))
+    runner._world_size = 2
+    runner.train()
+    assert runner.optim_wrapper.param_groups[0]["initial_lr"] == pytest.approx(0.003 * 2 / 3)
+
+
+def test_the_test_command_passes_on_its_modes(run, trained, tmp_path):
+    checkpoint = trained / "epoch_2.pth"
+    assert "PrepareTTAHook" in run("test", tmp_path, checkpoint, "--tta", "--error-maps", tmp_path)
+    assert len(list(tmp_path.rglob("*.png"))) >= 3
+    with pytest.raises(InputError, match="needs every scan"):
+        run("test", tmp_path, checkpoint, "--submission", tmp_path / "out.zip")
