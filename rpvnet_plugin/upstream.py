@@ -7,7 +7,6 @@ import math
 import sys
 import threading
 import types
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -81,11 +80,10 @@ def load_without_code(path: Path) -> Any:
     Before torch 2.6, `weights_only` does not cover the old tar format or TorchScript archives,
     so only ordinary zip checkpoints get that far.
     """
-    with path.open("rb") as file:
+    refuse = mock.Mock(side_effect=ValueError("it is a TorchScript program"))
+    with path.open("rb") as file, _patched(torch.jit, "load", refuse):
         if file.read(4) != b"PK\x03\x04":
             raise ValueError("it is not a zip archive")
-        if any("constants.pkl" in name.lower() for name in zipfile.ZipFile(file).namelist()):
-            raise ValueError("it is a TorchScript program")
         file.seek(0)
         return torch.load(file, map_location="cpu", weights_only=True)
 

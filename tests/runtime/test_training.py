@@ -192,3 +192,16 @@ def test_the_test_command_passes_on_its_modes(run, trained, tmp_path):
     assert len(list(tmp_path.rglob("*.png"))) >= 3
     with pytest.raises(InputError, match="needs every scan"):
         run("test", tmp_path, checkpoint, "--submission", tmp_path / "out.zip")
+
+
+@pytest.mark.parametrize(
+    ("amp", "capability", "dtype"),
+    [(None, (9, 0), None), (True, (9, 0), "bfloat16"), (True, (7, 0), "float16")],
+)
+def test_the_precision_chosen_for_a_gpu(monkeypatch, amp, capability, dtype):
+    monkeypatch.setattr(precision, "get_device", lambda: "cuda")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    chosen = precision.with_precision({"type": "OptimWrapper", "clip_grad": {}}, amp)
+    assert chosen["type"] == ("AmpOptimWrapper" if amp else "OptimWrapper")
+    assert chosen.get("dtype") == dtype
+    assert "clip_grad" in chosen

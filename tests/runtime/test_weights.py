@@ -76,7 +76,7 @@ def test_stored_config_text_is_not_run(run, content, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.filterwarnings("ignore:.*(torch.jit|TorchScript)")
 def test_files_that_are_no_checkpoint_are_refused_by_name(trained, content, rpvnet, tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "cut").write_bytes((trained / "epoch_1.pth").read_bytes()[:3000])
