@@ -72,7 +72,14 @@ def _report(outcomes: Iterable[Written | InputError], total: int | None, out: Pa
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
     said: set[object] = set()
     done, failed, paths = 0, 0, []
-    with Progress(*columns, console=console, transient=True, refresh_per_second=1) as progress:
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=1,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not console.is_terminal,
+    ) as progress:
         task = progress.add_task("Segmenting", total=total)
         for outcome in outcomes:
             progress.advance(task)

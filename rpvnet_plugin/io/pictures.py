@@ -13,6 +13,7 @@ MARGIN = 24
 TOP_SIZE = (1272, 780)  # width, height
 RANGE_SIZE = (1552, 200)
 LEGEND_ROWS = 24
+SPARSE = 40_000  # points; fewer are drawn larger
 PAGE, PANEL, GRID = (24, 26, 33), (11, 12, 16), (44, 48, 60)
 TEXT, FAINT = (228, 231, 238), (140, 147, 162)
 
@@ -72,7 +73,8 @@ def _top_view(xyz: np.ndarray, colors: np.ndarray) -> Image.Image:
         pen.ellipse((*(origin - radius), *(origin + radius)), outline=GRID)
     pen.regular_polygon((*origin, 7), 3, rotation=-90, fill=TEXT)
     shade = np.interp(xyz[:, 2], np.percentile(xyz[:, 2], (2, 98)), (0.78, 1.0))
-    _paint(panel, xyz[:, :2] * scale + origin, -xyz[:, 2], colors * shade[:, None], (1, 1))
+    grow = (2, 2) if len(xyz) < SPARSE else (1, 1)
+    _paint(panel, xyz[:, :2] * scale + origin, -xyz[:, 2], colors * shade[:, None], grow)
     _caption(panel, f"Bird's-eye view, rings every {step} m")
     return panel
 
@@ -86,7 +88,8 @@ def _range_view(xyz: np.ndarray, colors: np.ndarray) -> Image.Image:
     columns = (0.5 - azimuth / (2 * np.pi)) * (RANGE_SIZE[0] - 1)
     shade = 0.5 + 0.5 * np.exp(-across / 25)
     panel = Image.new("RGB", RANGE_SIZE, PANEL)
-    _paint(panel, np.column_stack([columns, rows]), across, colors * shade[:, None], (1, 5))
+    grow = (2, 8) if len(xyz) < SPARSE else (1, 5)
+    _paint(panel, np.column_stack([columns, rows]), across, colors * shade[:, None], grow)
     _caption(panel, "Range view")
     return panel
 

@@ -18,6 +18,7 @@ MIN_RETURNS = 100
 VEHICLE = 1.0  # metres; nearer returns come from the vehicle, at angles that parallax distorts
 USUAL_BEAMS = {1: 2, 4: 5, 8: 10, 16: 22, 32: 38, 40: 42, 64: 84, 128: math.inf}  # most clusters
 ROAD_SLOPE = 3.0  # degrees; up to here, tilted ground is the road's doing and not the mount's
+STEEP = 60.0  # degrees; a plane tilted by more may well be a wall or a ceiling
 OWN_SLOPE, OWN_HEIGHT = 7.0, 0.3  # the wider benefit of the doubt for the model's own sensor
 TO_SENSOR_FRAME = "move each sweep into the frame of the sensor that recorded it"
 
@@ -64,6 +65,8 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
 
     if sensor.height > 4 and "height" not in stated:
         notes.append(f"the ground is {sensor.height:g} m below the sensor; is the unit metres?")
+    if "rotation" not in stated and _tilt(rotation_matrix(sensor.rotation)[2]) > STEEP:
+        notes.append("the sensor seems to be on its side or upside down; if not, give its rotation")
     if up > sensor.fov_up + 5 or down < sensor.fov_down - 5:
         notes.append(f"the returns span {down:g} to {up:g} deg, beyond the sensor's field")
     if not scale:
@@ -220,19 +223,25 @@ def _mount(
         return dict(height=_height(ground, own)) if ground else None
     if familiar:
         ground = fit_ground(xyz, max_tilt=OWN_SLOPE, radius=radius)
-        if ground and _tilt(ground) < OWN_SLOPE and abs(ground.offset - own.height) < OWN_HEIGHT:
+        if (
+            ground
+            and _tilt(ground.normal) < OWN_SLOPE
+            and abs(ground.offset - own.height) < OWN_HEIGHT
+        ):
             return dict(height=own.height, rotation=(0, 0, 0))
     ground = fit_ground(xyz, max_tilt=180, radius=radius)
+    if ground and _tilt(ground.normal) > STEEP and ground.offset > 3:  # a wall
+        ground = fit_ground(xyz, max_tilt=STEEP, radius=radius)
     if ground is None or ground.offset < -5:
         return None
     x, y, z = ground.normal
     roll, pitch = np.degrees([math.atan2(y, z), math.atan2(-x, math.hypot(y, z))])
-    rotation = (round(roll), round(pitch), 0) if _tilt(ground) > ROAD_SLOPE else (0, 0, 0)
+    rotation = (round(roll), round(pitch), 0) if _tilt(ground.normal) > ROAD_SLOPE else (0, 0, 0)
     return dict(height=_height(ground, own), rotation=rotation)
 
 
-def _tilt(ground: Plane) -> float:
-    return math.degrees(math.acos(np.clip(ground.normal[2], -1, 1)))
+def _tilt(up: np.ndarray) -> float:
+    return math.degrees(math.acos(np.clip(up[2], -1, 1)))
 
 
 def _height(ground: Plane, own: SensorProfile) -> float:

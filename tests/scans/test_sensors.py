@@ -56,9 +56,16 @@ def test_a_tilted_mount_is_levelled(street, roll, pitch, lift):
 
 
 def test_an_upside_down_mount_and_a_vehicle_frame(street):
-    assert abs(estimate(mounted(street, 180, 0)).sensor.rotation[0]) >= 178
+    flipped = estimate(mounted(street, 180, 0))
+    assert abs(flipped.sensor.rotation[0]) >= 178 and "upside down" in flipped.notes[0]
     on_the_ground = estimate(street + (0, 0, 1.73, 0)).sensor
     assert abs(on_the_ground.height) < 0.15 and on_the_ground.rotation == (0, 0, 0)
+
+
+def test_a_wall_is_not_taken_for_ground_that_is_out_of_sight():
+    wall = np.random.default_rng(0).uniform((-20, 6, -1), (20, 6.02, 9), (8000, 3))
+    found = estimate(wall)
+    assert found.sensor.rotation == (0, 0, 0) and "no ground" in found.notes[0]
 
 
 @pytest.mark.parametrize("name", ["vlp-16", "hdl-32e", "pandar-64", "os1-128"])
