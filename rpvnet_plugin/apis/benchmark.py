@@ -152,7 +152,7 @@ def _autocast(device: torch.device, precision: str) -> Any:
 
 
 def _training_step(
-    model: nn.Module, scans: Sequence[Tensor], batch_size: int, precision: str
+    model: Any, scans: Sequence[Tensor], batch_size: int, precision: str
 ) -> Callable[[], None]:
     """Forward, backward and an SGD update, on random labels."""
     optimizer, rng = (
@@ -170,7 +170,7 @@ def _training_step(
         points, samples = zip(*(next(examples) for _ in range(batch_size)))
         with _autocast(points[0].device, precision):
             losses = model({"points": points}, samples, "loss")
-        sum(losses.values()).backward()
+        model.parse_losses(losses)[0].backward()
         optimizer.step()
         optimizer.zero_grad()
 

@@ -16,7 +16,7 @@ FEATURES: dict[str, Callable[[Tensor], Tensor]] = {
     "z": lambda points: points[:, 2],
     "intensity": lambda points: points[:, 3],
     "depth": lambda points: points[:, :3].norm(dim=1),
-    "log_depth": lambda points: points[:, :3].norm(dim=1).log1p(),
+    "log_depth": lambda points: (points[:, :3].norm(dim=1) + 1).log(),
 }
 XYZI = ("x", "y", "z", "intensity")
 

@@ -61,7 +61,7 @@ class Replayer:
     def _run_and_record(self, function: Function, points: np.ndarray) -> list[np.ndarray]:
         with fixed_sizes(None) as log:
             outputs = function(torch.tensor(points, device=self.device))
-        sizes = [_capacity(int(size)) for size in (len(points), *log.needed)]
+        sizes = [_capacity(size) for size in (len(points), *map(int, log.needed))]
         if (old := self._recording) is not None:
             sizes = [max(pair) for pair in zip(sizes, (len(old.points), *old.capacities))]
         if MIN_POINTS <= len(points) <= MAX_POINTS:

@@ -1,8 +1,7 @@
 """RPVNet's voxel view: a sparse residual U-Net."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -118,7 +117,7 @@ class VoxelBranch(UNetBranch):
             return run()
         return concurrently([run, partial(self._look_ahead, 1, state)])[0]
 
-    def _look_ahead(self, level: int, state: Pyramid) -> Any:
+    def _look_ahead(self, level: int, state: Pyramid) -> None:
         """Build the geometry from `level` down, which is many short steps, beside the stem."""
         grid, backend = state.grid(level), backend_for(state.inputs)
 
@@ -130,7 +129,8 @@ class VoxelBranch(UNetBranch):
                 state.index(level).build()
 
         deeper = [partial(self._look_ahead, level + 1, state)] if level < len(self.downs) else []
-        concurrently([*deeper, tables])
+        jobs: list[Callable[[], None]] = [*deeper, tables]
+        concurrently(jobs)
 
     def sample(self, batch: PointBatch) -> Tensor | None:
         """The rows that lie in a random `max_voxels` voxels of their scan, or None for all."""

@@ -2,6 +2,8 @@ import torch
 from mmdet3d.registry import MODELS
 from torch import Tensor, nn
 
+from ...ops import backend_for
+
 
 @MODELS.register_module()
 class PointLovasz(nn.Module):
@@ -21,7 +23,7 @@ class PointLovasz(nn.Module):
         # Ignored points get no error, so they sort last, where they change nothing.
         errors = (truth.float() - scores).abs() * (labels < num_classes)
         with torch.no_grad():
-            order = errors.argsort(dim=1, descending=True)
+            order = backend_for(errors).argsort(-errors)
             missed, size = truth.gather(1, order).cumsum(1), truth.sum(1, keepdim=True)
             mistakes = torch.arange(1, len(labels) + 1, device=labels.device)
             jaccard = mistakes / (size + mistakes - missed)

@@ -46,6 +46,10 @@ class Backend:
         ordered, members = index.sort(stable=True)
         return torch.searchsorted(ordered, _arange(size + 1, index), out_int32=True), members.int()
 
+    def argsort(self, values: Tensor) -> Tensor:
+        """The rising order within each row; ties fall either way."""
+        return values.argsort(dim=1)
+
     def search(
         self, keys: Tensor, queries: Tensor, deltas: Tensor, depth: int, step: int
     ) -> Tensor:

@@ -17,6 +17,8 @@ class NumbaBackend(KernelBackend):
 
     unique = staticmethod(geometry.unique)
     group = staticmethod(geometry.group)
+    argsort = staticmethod(geometry.argsort)
+    rows_of_entries = staticmethod(mixing.rows_of_entries)
     search = staticmethod(geometry.search)
     corners = staticmethod(geometry.corners)
     transpose = staticmethod(geometry.transpose)

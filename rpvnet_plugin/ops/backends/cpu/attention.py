@@ -93,12 +93,12 @@ def _attend_patch(
         for start in range(0, padded, KEYS):
             chunk = np.int64(key_words.ctypes.data) + start * steps * 4
             for row in range(0, KEYS, ROWS):
-                at = indices + 4 * row
+                six = indices + 4 * row
                 fresh_tile(
-                    (chunk, steps * 4, at),
+                    (chunk, steps * 4, six),
                     4,
                     (turned, line, steps),
-                    (scores, line, at),
+                    (scores, line, six),
                     QUERIES,
                     half,
                 )
@@ -130,12 +130,12 @@ def _attend_patch(
                         store(weights, at + QUERIES, False, exp(b))
             chunk = np.int64(values.ctypes.data) + start // per_word * 4
             for row in range(0, channels, ROWS):
-                at = indices + 4 * row
+                six = indices + 4 * row
                 tile(
-                    (chunk, stride, at),
+                    (chunk, stride, six),
                     4,
                     (weights, line, KEYS // per_word),
-                    (sums, line, at),
+                    (sums, line, six),
                     QUERIES,
                     half,
                 )

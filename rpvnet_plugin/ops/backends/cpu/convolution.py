@@ -43,13 +43,13 @@ def pack(weight: Tensor, dtype: torch.dtype) -> Panels:
 
 def convolve(
     x: Tensor,
-    panels: Panels,
+    packed: Panels,
     kernel_map: KernelMap | None,
     dtype: torch.dtype,
     epilogue: Epilogue | None = None,
     residual: Tensor | None = None,
 ) -> Tensor:
-    count, offsets, steps, width, per_word = panels.words.shape
+    count, offsets, steps, width, per_word = packed.words.shape
     if x.shape[1] % per_word:
         x = F.pad(x, (0, 1))
     out = empty(kernel_map.num_targets if kernel_map else len(x), count * width, dtype=dtype)
@@ -57,7 +57,7 @@ def convolve(
     added = None if residual is None else whole_vectors(residual.to(dtype))
     launch(
         _convolve,
-        (x.data_ptr(), panels.words.data_ptr(), out.data_ptr()),
+        (x.data_ptr(), packed.words.data_ptr(), out.data_ptr()),
         (len(out), count, offsets, steps, width),
         (is_half(x), is_half(out), kernel_map is None, bool(epilogue and epilogue.late_residual)),
         *(_pairs(kernel_map) if kernel_map else _NO_PAIRS),
@@ -65,7 +65,7 @@ def convolve(
         0 if added is None else added.data_ptr(),
         float(epilogue.slope) if epilogue else 1.0,
     )
-    return out if out.shape[1] == panels.out_channels else out[:, : panels.out_channels]
+    return out if out.shape[1] == packed.out_channels else out[:, : packed.out_channels]
 
 
 def weight_gradient(x: Tensor, grad: Tensor, kernel_map: KernelMap | None) -> Tensor:

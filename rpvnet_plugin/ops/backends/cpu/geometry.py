@@ -23,6 +23,10 @@ def group(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
     ), members
 
 
+def argsort(values: Tensor) -> Tensor:
+    return torch.from_numpy(np.argsort(values.numpy(), axis=1))  # numpy's is vectorised
+
+
 def search(keys: Tensor, queries: Tensor, deltas: Tensor, depth: int, step: int) -> Tensor:
     table = empty(len(deltas) * depth, len(queries), dtype=torch.int32)
     launch(_search, keys.numpy(), queries.numpy(), deltas.numpy(), depth, step, table.numpy())

@@ -26,6 +26,11 @@ def mix(x: Tensor, mix: RowMix, maximum: bool = False) -> Tensor:
     return out if padded is x else out[:, : x.shape[1]].contiguous()
 
 
+def rows_of_entries(mix: RowMix) -> Tensor:
+    lengths = np.diff(mix.starts.numpy(), prepend=0, append=len(mix.sources))
+    return torch.from_numpy(np.arange(-1, len(mix) + 1, dtype=np.int32).repeat(lengths))
+
+
 @parallel
 def _exact_mean(
     threads: int, x: np.ndarray, starts: np.ndarray, sources: np.ndarray, out: np.ndarray

@@ -21,8 +21,9 @@ _POOLED_BYTES = range(1 << 17, 1 << 28)
 _free: defaultdict[int, list[np.ndarray]] = defaultdict(list)
 _launch_lock = threading.Lock()  # numba's fallback thread pool aborts if entered twice
 
-parallel = numba.njit(parallel=True, nogil=True, cache=True, error_model="numpy")
-serial = numba.njit(nogil=True, cache=True, error_model="numpy")
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+parallel: Compiler = numba.njit(parallel=True, nogil=True, cache=True, error_model="numpy")
+serial: Compiler = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 
 def empty(*shape: int, dtype: torch.dtype) -> Tensor:
@@ -48,7 +49,7 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
 def launch(kernel: Callable[..., None], *arguments: Any) -> None:
     """Run `kernel(threads, *arguments)` on as many threads as torch is set to use."""
     wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     with _launch_lock:
         numba.set_num_threads(threads)
         if torch.get_num_threads() != wanted:  # numba's first start resets OpenMP's count

@@ -16,7 +16,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]  # by NUMBA_CPU_NAME or its kin
+_FEATURES = get_host_cpu_features() if _ASKED is None else _ASKED
 HAS_AVX512 = "+avx512f" in _FEATURES
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 

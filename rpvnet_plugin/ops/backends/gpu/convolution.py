@@ -40,13 +40,13 @@ def tuning(in_channels: int, out_channels: int, itemsize: int) -> dict[str, int]
 
 def convolve(
     x: Tensor,
-    weight: Tensor,
+    packed: Tensor,
     kernel_map: KernelMap | None,
     dtype: torch.dtype,
     epilogue: Epilogue | None = None,
     residual: Tensor | None = None,
 ) -> Tensor:
-    offsets, in_channels, out_channels = weight.shape
+    offsets, in_channels, out_channels = packed.shape
     out = x.new_empty((kernel_map.num_targets if kernel_map else len(x), out_channels), dtype=dtype)
     if not len(out):
         return out
@@ -56,7 +56,7 @@ def convolve(
         _convolve,
         (blocks(len(out), TILE) * blocks(out_channels, options["BN"]),),
         x,
-        weight,
+        packed,
         out,
         *plan,
         epilogue and epilogue.affine,
@@ -100,7 +100,14 @@ def _bit_places(kernel: tuple[int, ...], device: torch.device) -> Tensor:
 
 
 @triton.jit(do_not_specialize=["rows", "offsets"])
-def _patterns(TABLE, BITS, PATTERNS, rows, offsets, BM: tl.constexpr):
+def _patterns(
+    TABLE: tl.tensor,
+    BITS: tl.tensor,
+    PATTERNS: tl.tensor,
+    rows: tl.tensor,
+    offsets: tl.tensor,
+    BM: tl.constexpr,
+) -> None:
     """Each row's neighbours as bits, in an order where neighbouring patterns differ little."""
     row, k = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 32)
     inside = (k[:, None] < offsets) & (row[None, :] < rows)
@@ -112,7 +119,17 @@ def _patterns(TABLE, BITS, PATTERNS, rows, offsets, BM: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["rows", "offsets"])
-def _plan(TABLE, SORTED, ORDER, SOURCES, OFFSETS, COUNTS, rows, offsets, BM: tl.constexpr):
+def _plan(
+    TABLE: tl.tensor,
+    SORTED: tl.tensor,
+    ORDER: tl.tensor,
+    SOURCES: tl.tensor,
+    OFFSETS: tl.tensor,
+    COUNTS: tl.tensor,
+    rows: tl.tensor,
+    offsets: tl.tensor,
+    BM: tl.constexpr,
+) -> None:
     tile, lane = tl.program_id(0).to(tl.int64), tl.arange(0, BM)
     place = tile * BM + lane
     row = place if SORTED is None else tl.load(SORTED + place, place < rows, 0)
@@ -132,27 +149,27 @@ def _plan(TABLE, SORTED, ORDER, SOURCES, OFFSETS, COUNTS, rows, offsets, BM: tl.
 
 @triton.jit(do_not_specialize=["rows", "offsets", "late"])
 def _convolve(
-    X,
-    WEIGHT,
-    OUT,
-    ORDER,
-    SOURCES,
-    OFFSETS,
-    COUNTS,
-    AFFINE,
-    RESIDUAL,
-    rows,
-    offsets,
-    in_channels,
-    out_channels,
-    slope,
-    late,
+    X: tl.tensor,
+    WEIGHT: tl.tensor,
+    OUT: tl.tensor,
+    ORDER: tl.tensor,
+    SOURCES: tl.tensor,
+    OFFSETS: tl.tensor,
+    COUNTS: tl.tensor,
+    AFFINE: tl.tensor,
+    RESIDUAL: tl.tensor,
+    rows: tl.tensor,
+    offsets: tl.tensor,
+    in_channels: tl.tensor,
+    out_channels: tl.tensor,
+    slope: tl.tensor,
+    late: tl.tensor,
     GELU: tl.constexpr,
     PRECISION: tl.constexpr,
     BM: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
-):
+) -> None:
     panels, chunks = tl.cdiv(out_channels, BN), tl.cdiv(in_channels, BK)
     tile, lane = tl.program_id(0) // panels, tl.arange(0, BM)
     column = tl.program_id(0) % panels * BN + tl.arange(0, BN)

@@ -61,7 +61,9 @@ def _run(
 
 
 @triton.jit
-def _weights(WEIGHT, view: tl.constexpr, channel, width, VIEWS: tl.constexpr):
+def _weights(
+    WEIGHT: tl.tensor, view: tl.constexpr, channel: tl.tensor, width: tl.tensor, VIEWS: tl.constexpr
+) -> tuple:
     first = WEIGHT + view * VIEWS * width + channel
     inside = (channel < width) & (view < VIEWS)
     third = tl.load(first + 2 * width, inside & (VIEWS > 2), 0.0)
@@ -69,19 +71,36 @@ def _weights(WEIGHT, view: tl.constexpr, channel, width, VIEWS: tl.constexpr):
 
 
 @triton.jit
-def _dot(a, b):
+def _dot(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.sum(a * b, 1, keep_dims=True)
 
 
 @triton.jit
-def _votes(x, WEIGHT, view: tl.constexpr, channel, width, VIEWS: tl.constexpr):
+def _votes(
+    x: tl.tensor,
+    WEIGHT: tl.tensor,
+    view: tl.constexpr,
+    channel: tl.tensor,
+    width: tl.tensor,
+    VIEWS: tl.constexpr,
+) -> tuple:
     """A view that is absent gives every view the same vote, which the softmax ignores."""
     a, b, c = _weights(WEIGHT, view, channel, width, VIEWS)
     return tl.sigmoid(_dot(x, a)), tl.sigmoid(_dot(x, b)), tl.sigmoid(_dot(x, c))
 
 
 @triton.jit
-def _back(direct, a, b, c, WEIGHT, view: tl.constexpr, channel, width, VIEWS: tl.constexpr):
+def _back(
+    direct: tl.tensor,
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    WEIGHT: tl.tensor,
+    view: tl.constexpr,
+    channel: tl.tensor,
+    width: tl.tensor,
+    VIEWS: tl.constexpr,
+) -> tuple:
     """A view's gradient, and its columns of the votes' gradient, from those of its three votes."""
     wa, wb, wc = _weights(WEIGHT, view, channel, width, VIEWS)
     column = tl.arange(0, 16)[None, :] - 3 * view
@@ -91,21 +110,21 @@ def _back(direct, a, b, c, WEIGHT, view: tl.constexpr, channel, width, VIEWS: tl
 
 @triton.jit(do_not_specialize=["rows"])
 def _gate(
-    X,
-    Y,
-    Z,
-    OUT_X,
-    OUT_Y,
-    OUT_Z,
-    WEIGHT,
-    GRAD,
-    VOTES,
-    rows,
-    width,
+    X: tl.tensor,
+    Y: tl.tensor,
+    Z: tl.tensor,
+    OUT_X: tl.tensor,
+    OUT_Y: tl.tensor,
+    OUT_Z: tl.tensor,
+    WEIGHT: tl.tensor,
+    GRAD: tl.tensor,
+    VOTES: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
     VIEWS: tl.constexpr,
     BM: tl.constexpr,
     BC: tl.constexpr,
-):
+) -> None:
     row, channel = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None], tl.arange(0, BC)[None, :]
     place, inside = row.to(tl.int64) * width + channel, (row < rows) & (channel < width)
     x, y = (

@@ -42,18 +42,18 @@ def corners(adjacency: Tensor, cell: Tensor, position: Tensor) -> tuple[Tensor, 
 
 @triton.jit(do_not_specialize=["size", "count", "halvings", "depth", "step"])
 def _search(
-    KEYS,
-    QUERIES,
-    DELTAS,
-    TABLE,
-    size,
-    count,
-    halvings,
-    depth,
-    step,
+    KEYS: tl.tensor,
+    QUERIES: tl.tensor,
+    DELTAS: tl.tensor,
+    TABLE: tl.tensor,
+    size: tl.tensor,
+    count: tl.tensor,
+    halvings: tl.tensor,
+    depth: tl.tensor,
+    step: tl.tensor,
     PADDING: tl.constexpr,
     BM: tl.constexpr,
-):
+) -> None:
     """One binary search for each z-column of the kernel, whose cells then follow one another."""
     row, column = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1)
     query = tl.load(QUERIES + row, row < count, PADDING)
@@ -76,17 +76,17 @@ def _search(
 
 @triton.jit(do_not_specialize=["count", "cells"])
 def _corners(
-    ADJACENCY,
-    CELL,
-    POSITION,
-    SOURCES,
-    WEIGHTS,
-    count,
-    cells,
+    ADJACENCY: tl.tensor,
+    CELL: tl.tensor,
+    POSITION: tl.tensor,
+    SOURCES: tl.tensor,
+    WEIGHTS: tl.tensor,
+    count: tl.tensor,
+    cells: tl.tensor,
     AXES: tl.constexpr,
     CORNERS: tl.constexpr,
     BM: tl.constexpr,
-):
+) -> None:
     row, corner = (
         (tl.program_id(0) * BM + tl.arange(0, BM))[:, None],
         tl.arange(0, CORNERS)[None, :],

@@ -37,18 +37,18 @@ def mix(x: Tensor, mix: RowMix, maximum: bool = False) -> Tensor:
 
 @triton.jit(do_not_specialize=["rows"])
 def _mix(
-    X,
-    OUT,
-    STARTS,
-    SOURCES,
-    WEIGHTS,
-    rows,
-    width,
+    X: tl.tensor,
+    OUT: tl.tensor,
+    STARTS: tl.tensor,
+    SOURCES: tl.tensor,
+    WEIGHTS: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
     MAXIMUM: tl.constexpr,
     BM: tl.constexpr,
     BJ: tl.constexpr,
     BC: tl.constexpr,
-):
+) -> None:
     parts = tl.cdiv(width, BC)
     row = (tl.program_id(0) // parts * BM + tl.arange(0, BM))[:, None, None]
     channel = (tl.program_id(0) % parts * BC + tl.arange(0, BC))[None, None, :]

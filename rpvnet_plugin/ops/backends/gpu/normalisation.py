@@ -103,14 +103,23 @@ def norm_gradient(
 
 
 @triton.jit
-def _input(X, place, inside, slope, LAST: tl.constexpr):
+def _input(
+    X: tl.tensor, place: tl.tensor, inside: tl.tensor, slope: tl.tensor, LAST: tl.constexpr
+) -> tl.tensor:
     """What is normalised."""
     x = tl.load(X + place, inside, 0.0).to(tl.float32)
     return tl.where(x > 0, x, x * slope) if LAST else x
 
 
 @triton.jit
-def _upstream(GRAD, OUT, place, inside, slope, LAST: tl.constexpr):
+def _upstream(
+    GRAD: tl.tensor,
+    OUT: tl.tensor,
+    place: tl.tensor,
+    inside: tl.tensor,
+    slope: tl.tensor,
+    LAST: tl.constexpr,
+) -> tl.tensor:
     """The gradient of the normalised value."""
     grad = tl.load(GRAD + place, inside, 0.0).to(tl.float32)
     return grad if LAST else tl.where(tl.load(OUT + place, inside, 0.0) > 0, grad, grad * slope)
@@ -118,18 +127,18 @@ def _upstream(GRAD, OUT, place, inside, slope, LAST: tl.constexpr):
 
 @triton.jit(do_not_specialize=["rows"])
 def _sums(
-    X,
-    OUT,
-    GRAD,
-    STATS,
-    SUMS,
-    rows,
-    width,
-    slope,
+    X: tl.tensor,
+    OUT: tl.tensor,
+    GRAD: tl.tensor,
+    STATS: tl.tensor,
+    SUMS: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
+    slope: tl.tensor,
     LAST: tl.constexpr,
     BM: tl.constexpr,
     BC: tl.constexpr,
-):
+) -> None:
     """Forward: Σ d and Σ d², where d is x less its first row. Backward: Σ g and Σ g · x̂."""
     channel = tl.program_id(1) * BC + tl.arange(0, BC)[None, :]
     wanted = channel < width
@@ -153,24 +162,24 @@ def _sums(
 
 @triton.jit(do_not_specialize=["rows"])
 def _apply(
-    X,
-    RESIDUAL,
-    OUT,
-    STATS,
-    WEIGHT,
-    BIAS,
-    MEAN,
-    VARIANCE,
-    STEPS,
-    momentum,
-    eps,
-    rows,
-    width,
-    slope,
+    X: tl.tensor,
+    RESIDUAL: tl.tensor,
+    OUT: tl.tensor,
+    STATS: tl.tensor,
+    WEIGHT: tl.tensor,
+    BIAS: tl.tensor,
+    MEAN: tl.tensor,
+    VARIANCE: tl.tensor,
+    STEPS: tl.tensor,
+    momentum: tl.tensor,
+    eps: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
+    slope: tl.tensor,
     LAST: tl.constexpr,
     BM: tl.constexpr,
     BC: tl.constexpr,
-):
+) -> None:
     row = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     channel = tl.program_id(1) * BC + tl.arange(0, BC)[None, :]
     wanted = channel < width
@@ -205,21 +214,21 @@ def _apply(
 
 @triton.jit(do_not_specialize=["rows"])
 def _apply_gradient(
-    X,
-    OUT,
-    GRAD,
-    STATS,
-    SUMS,
-    WEIGHT,
-    GRAD_X,
-    GRAD_RESIDUAL,
-    rows,
-    width,
-    slope,
+    X: tl.tensor,
+    OUT: tl.tensor,
+    GRAD: tl.tensor,
+    STATS: tl.tensor,
+    SUMS: tl.tensor,
+    WEIGHT: tl.tensor,
+    GRAD_X: tl.tensor,
+    GRAD_RESIDUAL: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
+    slope: tl.tensor,
     LAST: tl.constexpr,
     BM: tl.constexpr,
     BC: tl.constexpr,
-):
+) -> None:
     row = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     channel = tl.program_id(1) * BC + tl.arange(0, BC)[None, :]
     wanted = channel < width

@@ -29,8 +29,17 @@ def layer_norm(x: Tensor, norm: nn.LayerNorm, residual: Tensor | None) -> Tensor
 
 @triton.jit(do_not_specialize=["rows"])
 def _layer_norm(
-    X, RESIDUAL, OUT, WEIGHT, BIAS, rows, width, eps, BM: tl.constexpr, BC: tl.constexpr
-):
+    X: tl.tensor,
+    RESIDUAL: tl.tensor,
+    OUT: tl.tensor,
+    WEIGHT: tl.tensor,
+    BIAS: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
+    eps: tl.tensor,
+    BM: tl.constexpr,
+    BC: tl.constexpr,
+) -> None:
     row, channel = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None], tl.arange(0, BC)[None, :]
     place, inside = row.to(tl.int64) * width + channel, (row < rows) & (channel < width)
     x = tl.load(X + place, inside, 0.0).to(tl.float32)

@@ -55,7 +55,9 @@ def _pairs(kernel_map: KernelMap) -> tuple[Tensor, Tensor]:
 
 
 @triton.jit(do_not_specialize=["rows"])
-def _list_pairs(TABLE, PAIRS, COUNTS, rows, BM: tl.constexpr):
+def _list_pairs(
+    TABLE: tl.tensor, PAIRS: tl.tensor, COUNTS: tl.tensor, rows: tl.tensor, BM: tl.constexpr
+) -> None:
     row, k = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1).to(tl.int64)
     source = tl.load(TABLE + k * rows + row, row < rows, -1)
     present = (source >= 0).to(tl.int32)
@@ -66,21 +68,21 @@ def _list_pairs(TABLE, PAIRS, COUNTS, rows, BM: tl.constexpr):
 
 @triton.jit(do_not_specialize=["rows", "offsets"])
 def _weight_gradient(
-    X,
-    GRAD,
-    SUMS,
-    PAIRS,
-    COUNTS,
-    rows,
-    offsets,
-    in_channels,
-    out_channels,
+    X: tl.tensor,
+    GRAD: tl.tensor,
+    SUMS: tl.tensor,
+    PAIRS: tl.tensor,
+    COUNTS: tl.tensor,
+    rows: tl.tensor,
+    offsets: tl.tensor,
+    in_channels: tl.tensor,
+    out_channels: tl.tensor,
     SHARE: tl.constexpr,
     PRECISION: tl.constexpr,
     BI: tl.constexpr,
     BO: tl.constexpr,
     BP: tl.constexpr,
-):
+) -> None:
     index, across, down = tl.program_id(0), tl.cdiv(out_channels, BO), tl.cdiv(in_channels, BI)
     column = index % across * BO + tl.arange(0, BO)
     channel = index // across % down * BI + tl.arange(0, BI)

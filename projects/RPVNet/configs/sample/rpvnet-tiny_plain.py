@@ -1,0 +1,4 @@
+# With only the paper's scaling and rotation: the baseline for instance CutMix.
+_base_ = "rpvnet-tiny_rpv.py"
+train_pipeline = [dict(type="LoadScan"), dict(type="RandomPose"), dict(type="PackScan")]
+train_dataloader = dict(dataset=dict(pipeline=train_pipeline))

@@ -1,0 +1,2 @@
+_base_ = "rpvnet-tiny_rpv.py"
+model = dict(backbone=dict(range=None))
