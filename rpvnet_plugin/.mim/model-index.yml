@@ -1,3 +1,4 @@
 Import:
   - configs/rpvnet/metafile.yml
   - configs/lang3dseg/metafile.yml
+  - configs/distill/metafile.yml

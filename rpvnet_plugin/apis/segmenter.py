@@ -1,6 +1,7 @@
 """Scans from any sensor in, labels out."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ import numpy as np
 from torch import nn
 
 from ..io import read_scan
-from ..models.segmentors import PointSegmentor
+from ..models.segmentors import PointSegmentor, PromptedSegmentor
 from ..ops.sensor_estimate import UNKNOWN_RANGE, Estimate, estimate_sensor, to_model_frame
 from ..structures import Scan, Segmentation, Taxonomy
 from ..structures.sensor import SensorSpec, stated_fields
@@ -22,6 +23,7 @@ class Segmenter:
     Args:
         model: A zoo name, a weights file, or a segmentor.
         sensor: A preset, a sensor file or a mapping of fields. What it leaves out is estimated.
+        prompts: Words to label with, in place of a Lang3DSeg's classes: a list, or "a,b,c".
         device, precision, backend: As `Predictor` takes them; by default the fastest at hand.
     """
 
@@ -30,6 +32,7 @@ class Segmenter:
         model: str | Path | nn.Module = "rpvnet-tiny",
         *,
         sensor: SensorSpec | None = None,
+        prompts: str | Sequence[str] | None = None,
         device: str | None = None,
         precision: str | None = None,
         backend: str | None = None,
@@ -37,6 +40,8 @@ class Segmenter:
         self.stated = stated_fields(sensor)
         loaded = model if isinstance(model, nn.Module) else load_model(model)
         self.model = cast(PointSegmentor, loaded)
+        if prompts is not None:
+            self.model = PromptedSegmentor(self.model, prompts)
         # The scan's sensor decides what is a return. The margin is for the shift in height.
         reach = self.stated.get("max_range", max(UNKNOWN_RANGE, self.model.sensor.max_range)) + 100
         self.predictor = Predictor(self.model, device, precision, backend, max_range=reach)

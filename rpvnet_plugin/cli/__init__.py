@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ..errors import InputError
+from .anchors import anchors
 from .bench import bench
 from .config import config
 from .curate import curate
@@ -25,6 +26,7 @@ app.command()(segment)
 app.command(context_settings=SETTINGS)(train)
 app.command(context_settings=SETTINGS)(test)
 app.command()(curate)
+app.command()(anchors)
 app.command()(publish)
 app.command()(config)
 app.command()(bench)

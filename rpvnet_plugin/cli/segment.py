@@ -34,6 +34,9 @@ def segment(
         str, typer.Option("--format", help=f"Any of {','.join(WRITERS)}.")
     ] = "label",
     topic: options.Topic = None,
+    prompts: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="Label with these words (Lang3DSeg).")
+    ] = None,
     device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")] = None,
     precision: Annotated[str | None, typer.Option(help="Default: the fastest here.")] = None,
     backend: Annotated[str | None, typer.Option(help="Default: the fastest here.")] = None,
@@ -45,7 +48,12 @@ def segment(
     folder = OutputFolder(out.expanduser())
     named = name_inputs([path.expanduser() for path in inputs], is_result=folder.wrote)
     folder.protect(named.values())
-    segmenter = Segmenter(model, sensor=sensor, device=device, precision=precision, backend=backend)
+    segmenter = Segmenter(
+        model, sensor=sensor, prompts=prompts, device=device, precision=precision, backend=backend
+    )
+    if prompts is not None:
+        taxonomy = segmenter.taxonomy
+        print("Ids:", ", ".join(f"{i} {n}" for (i,), n in zip(taxonomy.raw_ids, taxonomy.names)))
     outcomes = segment_files(segmenter, read_inputs(named, topic), folder, suffixes)
     # Leave as Ctrl-C does, so that the file being written is finished first.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError
 from ..io.catalog import sha256
+from ..io.images import open_image
 from ..structures import Camera
 
 MAX_SIDE = 1600  # pixels; models get no larger image, and their masks are no larger
@@ -78,20 +78,3 @@ def points_inside(bits: np.ndarray, width: int, photo: Photo) -> np.ndarray:
     u, v = photo.pixels((width, bits.shape[1])).T
     flat = bits.reshape(len(bits), bits.shape[1] * bits.shape[2])
     return flat.take(v * bits.shape[2] + (u >> 3), axis=1) & (128 >> (u & 7)).astype(np.uint8) > 0
-
-
-def open_image(path: Path, camera: Camera) -> Image.Image:
-    """The decoded image, which must have the size that `camera` was calibrated for."""
-    try:
-        with Image.open(path) as image:
-            check_size(path, image.size, camera)
-            image.load()
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: not a readable image ({error}); copy it again") from None
-    return image
-
-
-def check_size(path: Path, size: tuple[int, ...], camera: Camera) -> None:
-    if tuple(size) != tuple(camera.size):
-        found, wanted = (" x ".join(map(str, sides)) for sides in (size, camera.size))
-        raise InputError(f"{path} is {found} pixels, but its camera is {wanted}; resize it")

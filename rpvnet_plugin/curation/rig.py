@@ -13,9 +13,9 @@ from ..datasets.base import Cameras, Info
 from ..datasets.folder import FolderScans
 from ..errors import InputError
 from ..io import read_scan
+from ..io.images import check_size
 from ..structures.taxonomy import TaxonomySpec
 from .calibration import read_rig
-from .masks import check_size
 
 CALIBRATION = "calibration.yaml"
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")

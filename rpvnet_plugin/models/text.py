@@ -17,8 +17,9 @@ from ..io.atomic import atomic_path
 
 # A stored model's anchors depend on these, and prompts must be worded as its anchors were.
 TEMPLATES = ("a photo of a {}.", "a {} in a street scene.", "{}")
+CLIP = "openai/clip-vit-base-patch32"
 # The shipped configs' models, so that building those needs no download.
-WIDTHS = {"openai/clip-vit-base-patch32": 512, "google/siglip-base-patch16-224": 768}
+WIDTHS = {CLIP: 512, "google/siglip-base-patch16-224": 768}
 FORMAT = "rpvnet-anchors-1"
 
 

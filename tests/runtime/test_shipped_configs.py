@@ -40,6 +40,9 @@ def reduced(name, root, work_dir):
             node["size"] = (16, 64)
         if node.get("type") == "SerializedTransformer":
             node.update(depths=[1] * len(node["widths"]), patch_size=16, head_width=16)
+        if node.get("type") == "ImageEncoder":
+            pytest.importorskip("timm", reason="needs the `distill` extra (timm)")
+            node.update(name="test_resnet", pretrained=False)
         if "text_anchors" in node:
             node["text_anchors"] = str(work_dir / "anchors.safetensors")
             names = Taxonomy.load(cfg.model.taxonomy).names

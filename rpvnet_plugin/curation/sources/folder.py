@@ -10,9 +10,10 @@ from scipy import ndimage
 
 from ...errors import InputError
 from ...io.catalog import sha256
+from ...io.images import check_size, open_image
 from ...structures import Taxonomy, Vocabulary
 from ..cache import MaskCache
-from ..masks import Masks, Photo, check_size, open_image
+from ..masks import Masks, Photo
 
 MAX_INSTANCES = 256  # of one class in one image; the smallest beyond it share a mask
 

@@ -2,16 +2,28 @@
 
 from .cutmix import InstanceCutMix
 from .geometry import RandomPose, RandomRangeNoise
+from .images import (
+    LoadImages,
+    PackScanWithImages,
+    RandomImageColour,
+    RandomImageCrop,
+    RandomImageFlip,
+)
 from .loading import LoadScan, PackScan
 from .mixing import SwapBeams, SwapSector
 from .sensors import RandomBeamDrop, RandomColumnDrop, RandomIntensity
 
 __all__ = [
     "InstanceCutMix",
+    "LoadImages",
     "LoadScan",
     "PackScan",
+    "PackScanWithImages",
     "RandomBeamDrop",
     "RandomColumnDrop",
+    "RandomImageColour",
+    "RandomImageCrop",
+    "RandomImageFlip",
     "RandomIntensity",
     "RandomPose",
     "RandomRangeNoise",

@@ -2,6 +2,7 @@
 
 from .branch import Branch, UNetBranch
 from .cylinder import AsymmetricUNet, CylinderEncoder
+from .image_encoder import ImageEncoder
 from .point_branch import PointBranch
 from .point_transformer import SerializedTransformer
 from .range_branch import RangeBranch
@@ -11,6 +12,7 @@ __all__ = [
     "AsymmetricUNet",
     "Branch",
     "CylinderEncoder",
+    "ImageEncoder",
     "PointBranch",
     "RangeBranch",
     "SerializedTransformer",

@@ -2,12 +2,14 @@
 
 from .base import PointSegmentor
 from .cylinder import CylinderNet
+from .distiller import Distiller
 from .ensemble import SoftmaxEnsemble
 from .lang3dseg import Lang3DSeg, PromptedSegmentor
 from .rpvnet import RPVNet
 
 __all__ = [
     "CylinderNet",
+    "Distiller",
     "Lang3DSeg",
     "PointSegmentor",
     "PromptedSegmentor",

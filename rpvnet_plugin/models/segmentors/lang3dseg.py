@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch.nn.functional as F
 from mmdet3d.registry import MODELS
 from torch import Tensor
 
 from ...errors import InputError
 from ...structures import Taxonomy
+from ...structures.class_file import MAX_CLASSES, NO_CLASS
 from ..batch import PointBatch
 from ..text import encode
 from .base import PointSegmentor
 
 SHARPNESS = 100.0  # CLIP's own factor from cosines to logits
-MAX_PROMPTS = 1000
 
 
 @MODELS.register_module()
@@ -43,9 +44,14 @@ class Lang3DSeg(PointSegmentor):
 
 
 class PromptedSegmentor(PointSegmentor):
-    """A trained Lang3DSeg whose classes are any words: each point takes the nearest to it."""
+    """A trained Lang3DSeg whose classes are any words: each point takes the nearest to it.
+
+    Directions are measured from the mean of the model's anchors. All text vectors share much of
+    that mean, so a general word would otherwise be near to every point.
+    """
 
     vectors: Tensor
+    offsets: Tensor
 
     def __init__(self, model: PointSegmentor, prompts: str | Sequence[str]) -> None:
         if not isinstance(model, Lang3DSeg):
@@ -55,18 +61,24 @@ class PromptedSegmentor(PointSegmentor):
             )
         listed = prompts.split(",") if isinstance(prompts, str) else prompts
         words = [" ".join(prompt.split()) for prompt in listed if prompt.strip()]
-        if not 2 <= len(words) <= MAX_PROMPTS:
+        if not 2 <= len(words) <= MAX_CLASSES:
             raise InputError(
-                f"every point takes one of the prompts, so give 2 to {MAX_PROMPTS}, separated by "
+                f"every point takes one of the prompts, so give 2 to {MAX_CLASSES}, separated by "
                 f"commas; got {len(words)}"
             )
+        if reserved := NO_CLASS.intersection(map(str.lower, words)):
+            raise InputError(f"the prompt '{min(reserved)}' means no class; use another word")
         super().__init__(Taxonomy.load(words), model.sensor, model.backend)
         self.model = model
-        self.register_buffer("vectors", encode(words, model.decode_head.text_model))
+        centre = model.decode_head.anchors.mean(0)
+        vectors = encode(words, model.decode_head.text_model).to(centre.device)
+        self.register_buffer("vectors", F.normalize(vectors - centre, dim=1))
+        self.register_buffer("offsets", self.vectors @ centre)
         self.train(model.training)
 
     def extract_feat(self, batch: PointBatch) -> Tensor:
         return self.model.extract_feat(batch)
 
     def logits(self, batch: PointBatch) -> Tensor:
-        return SHARPNESS * self.model.decode_head.cosines(self.extract_feat(batch), self.vectors)
+        cosines = self.model.decode_head.cosines(self.extract_feat(batch), self.vectors)
+        return SHARPNESS * (cosines - self.offsets)
