@@ -8,7 +8,17 @@ from torch import Tensor
 from ....errors import InputError
 from ...patches import Patches
 from ..kernels import KernelBackend
-from . import attention, convolution, decision, gate, geometry, mixing, normalisation, row_norm
+from . import (
+    attention,
+    convolution,
+    decision,
+    gate,
+    geometry,
+    mixing,
+    normalisation,
+    row_norm,
+    weight_gradient,
+)
 from .runtime import empty
 
 
@@ -25,7 +35,7 @@ class NumbaBackend(KernelBackend):
     decide = staticmethod(decision.decide)
     pack = staticmethod(convolution.pack)
     run_convolution = staticmethod(convolution.convolve)
-    run_weight_gradient = staticmethod(convolution.weight_gradient)
+    run_weight_gradient = staticmethod(weight_gradient.weight_gradient)
     run_mix = staticmethod(mixing.mix)
     run_gate = staticmethod(gate.gate)
     run_gate_gradient = staticmethod(gate.gate_gradient)

@@ -1,4 +1,4 @@
-"""Sparse convolution and its weight gradient, as fused gather-multiply-accumulate kernels."""
+"""Sparse convolution as one fused gather-multiply-accumulate kernel."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +11,12 @@ from torch import Tensor
 
 from ...sparse.epilogue import GELU, Epilogue
 from ...sparse.kernel_map import KernelMap
+from . import amx
 from .runtime import empty, is_half, launch, parallel, serial, whole_vectors
-from .simd import LANES, exp, fma, larger, load, pair_up, splat, store, where_positive
+from .simd import LANES, exp, fma, larger, load, splat, store, where_positive
 from .tile import ROWS, panel_width, tile
 
 BLOCK = 64 * ROWS  # output rows whose sums stay in cache while every offset adds to them
-STEPS = 128  # of the weight gradient's sum over rows, between visits to its result
 
 
 @dataclass(frozen=True)
@@ -59,30 +59,19 @@ def convolve(
         _convolve,
         (x.data_ptr(), packed.words.data_ptr(), out.data_ptr()),
         (len(out), count, offsets, steps, width),
-        (is_half(x), is_half(out), kernel_map is None, bool(epilogue and epilogue.late_residual)),
+        (
+            is_half(x),
+            is_half(out),
+            kernel_map is None,
+            bool(epilogue and epilogue.late_residual),
+            is_half(x) and amx.available(),
+        ),
         *(_pairs(kernel_map) if kernel_map else _NO_PAIRS),
         0 if affine is None else affine.data_ptr(),
         0 if added is None else added.data_ptr(),
         float(epilogue.slope) if epilogue else 1.0,
     )
     return out if out.shape[1] == packed.out_channels else out[:, : packed.out_channels]
-
-
-def weight_gradient(x: Tensor, grad: Tensor, kernel_map: KernelMap | None) -> Tensor:
-    table = kernel_map.table if kernel_map else torch.arange(len(x), dtype=torch.int32)[None]
-    inputs, outputs = whole_vectors(x), whole_vectors(grad)
-    parts = min(torch.get_num_threads(), 1 + len(grad) // BLOCK)
-    sums = empty(parts, len(table), inputs.shape[1] + ROWS, outputs.shape[1], dtype=torch.float32)
-    launch(
-        _weight_gradient,
-        (inputs.data_ptr(), inputs.shape[1]),
-        (outputs.data_ptr(), outputs.shape[1]),
-        table.numpy(),
-        sums.numpy(),
-        panel_width(outputs.shape[1]),
-        is_half(x),
-    )
-    return sums[:, :, : x.shape[1], : grad.shape[1]].sum(0)
 
 
 _NO_PAIRS = np.empty((0, 2, 0), np.int32), np.empty((0, 0), np.int32)
@@ -121,7 +110,7 @@ def _convolve(
     threads: int,
     addresses: tuple[int, int, int],
     sizes: tuple[int, int, int, int, int],
-    flags: tuple[bool, bool, bool, bool],
+    flags: tuple[bool, bool, bool, bool, bool],
     pairs: np.ndarray,
     starts: np.ndarray,
     affine: int,
@@ -140,7 +129,7 @@ def _convolve_share(
     threads: int,
     addresses: tuple[int, int, int],
     sizes: tuple[int, int, int, int, int],
-    flags: tuple[bool, bool, bool, bool],
+    flags: tuple[bool, bool, bool, bool, bool],
     pairs: np.ndarray,
     starts: np.ndarray,
     affine: int,
@@ -149,55 +138,82 @@ def _convolve_share(
 ) -> None:
     x, weights, out = addresses
     rows, panels, offsets, steps, width = sizes
-    half, half_out, pointwise, late = flags
-    columns, zero, slopes = panels * width, splat(0), splat(slope)
+    half, half_out, pointwise, late, on_amx = flags
     scratch = np.zeros((BLOCK + 2) * width, np.float32)
     sums = (np.int64(scratch.ctypes.data) + 63) & -64
-    lists = np.empty((2, ROWS), np.int32)
+    own = np.empty((2, BLOCK), np.int32)  # the pairs of a layer without a map
+    done = steps // amx.SIDE * amx.SIDE if on_amx else 0  # the steps that `tile` need not take
+    registers = amx.begin(steps) if done else np.empty(0, np.uint8)
     blocks = (rows + BLOCK - 1) // BLOCK
     whole = blocks >= 8 * threads  # then one thread takes all of a block's panels, and its input
     for item in range(blocks * panels):
         block, panel = divmod(item, panels)
         if (block if whole else item) % threads != thread:
             continue
-        first = block * BLOCK
-        count = min(BLOCK, rows - first)
+        first, count = block * BLOCK, min(BLOCK, rows - block * BLOCK)
+        for row in range(BLOCK if pointwise else 0):
+            own[0, row], own[1, row] = first + min(row, count - 1), row if row < count else BLOCK
+        lists = own if pointwise else pairs[block]
         for k in range(offsets):
-            matrix = (weights + (panel * offsets + k) * steps * width * 4, width * 4, steps)
+            matrix = weights + (panel * offsets + k) * steps * width * 4
             begin, end = (0, count) if pointwise else (starts[block, k], starts[block, k + 1])
-            for at in range(begin, end, ROWS):
-                if pointwise:
-                    for i in range(ROWS):
-                        lists[0, i] = first + min(at + i, count - 1)
-                        lists[1, i] = at + i if at + i < count else BLOCK
-                    sources = np.int64(lists.ctypes.data)
-                    targets = sources + 4 * ROWS
-                else:
-                    sources = np.int64(pairs.ctypes.data) + block * pairs.strides[0] + 4 * at
-                    targets = sources + pairs.strides[1]
-                tile((x, steps * 4, sources), 4, matrix, (sums, width * 4, targets), width, half)
-        for row in range(count):
-            for lane in range(0, width, LANES):
-                value = load(sums, row * width + lane, False)
-                store(sums, row * width + lane, False, zero)
-                column = panel * width + lane
-                place = (first + row) * columns + column
-                if affine:
-                    added = load(residual, place, half_out) if residual else zero
-                    value = fma(
-                        value, load(affine, column, False), load(affine, columns + column, False)
-                    )
-                    value = value if late else value + added
-                    value = (
-                        _gelu(value)
-                        if slope == GELU
-                        else where_positive(value, value, value * slopes)
-                    )
-                    scale = load(affine, 2 * columns + column, False)
-                    value = fma(value, scale, load(affine, 3 * columns + column, False))
-                    value = value + added if late else value
-                store(out, place, half_out, value)
-    scratch[0] = lists[0, 0]  # a last use, or numba frees arrays that are known only by address
+            if done:
+                amx.multiply(
+                    x,
+                    steps,
+                    lists[0, begin:end],
+                    matrix,
+                    sums,
+                    width,
+                    lists[1, begin:end],
+                    registers,
+                )
+            rest = (matrix + done * width * 4, width * 4, steps - done)
+            for at in range(begin, end if done < steps else begin, ROWS):
+                sources = np.int64(lists.ctypes.data) + 4 * at
+                into = (sums, width * 4, sources + lists.strides[0])
+                tile((x + done * 4, steps * 4, sources), 4, rest, into, width, half)
+        place = (first, count, panel * width, width, panels * width)
+        _finish(sums, out, place, half_out, affine, residual, slope, late)
+    scratch[0] = own[0, 0]  # a last use, or numba frees arrays that are known only by address
+
+
+@serial
+def _finish(
+    sums: int,
+    out: int,
+    place: tuple[int, int, int, int, int],
+    half: bool,
+    affine: int,
+    residual: int,
+    slope: float,
+    late: bool,
+) -> None:
+    """Write a block of sums through the epilogue, and clear it for the next."""
+    first, count, left, width, columns = place
+    zero, one, slopes = splat(0), splat(1), splat(slope)
+    for top in range(0, count, 8):  # few enough rows that their lines stay cached between lanes
+        for column in range(left, left + width, LANES):
+            a, b, c, d = one, zero, one, zero
+            if affine:
+                a, b = load(affine, column, False), load(affine, columns + column, False)
+                c, d = (
+                    load(affine, 2 * columns + column, False),
+                    load(affine, 3 * columns + column, False),
+                )
+            for row in range(top, min(top + 8, count)):
+                source, at = row * width + column - left, (first + row) * columns + column
+                value = fma(load(sums, source, False), a, b)
+                store(sums, source, False, zero)
+                if residual and not late:
+                    value = value + load(residual, at, half)
+                value = (
+                    _gelu(value) if slope == GELU else where_positive(value, value, value * slopes)
+                )
+                value = fma(value, c, d)
+                store(
+                    out, at, half, value + load(residual, at, half) if residual and late else value
+                )
 
 
 @serial
@@ -208,78 +224,3 @@ def _gelu(x: Any) -> Any:
     series = fma(fma(series, t, splat(-0.356563782)), t, splat(0.319381530)) * t
     tail = series * exp(fma(x * x, splat(-0.5), splat(-0.918938533)))
     return x * where_positive(x, splat(1) - tail, tail)
-
-
-@parallel
-def _weight_gradient(
-    threads: int,
-    x: tuple[int, int],
-    grad: tuple[int, int],
-    table: np.ndarray,
-    sums: np.ndarray,
-    width: int,
-    half: bool,
-) -> None:
-    parts, rows = len(sums), table.shape[1]
-    for index in prange(parts):
-        part = np.int64(index)
-        begin, end = part * rows // parts, (part + 1) * rows // parts
-        _weight_gradient_share(x, grad, table, begin, end, sums[part], width, half)
-
-
-@serial
-def _weight_gradient_share(
-    x: tuple[int, int],
-    grad: tuple[int, int],
-    table: np.ndarray,
-    begin: int,
-    end: int,
-    sums: np.ndarray,
-    width: int,
-    half: bool,
-) -> None:
-    """The product of gathered x, transposed, and gathered grad: a step is one or two row pairs."""
-    batch = 2 * STEPS if half else STEPS
-    sources, targets = np.empty(batch, np.int64), np.empty(batch, np.int64)
-    # Rows one vector longer than needed do not all fall into the same cache sets.
-    x_stride, grad_stride = x[1] + LANES, grad[1] + LANES
-    scratch = np.zeros(STEPS * (x_stride + grad_stride) + LANES, np.float32)
-    left = (np.int64(scratch.ctypes.data) + 63) & -64
-    right = left + 4 * STEPS * x_stride
-    channels = np.arange(x[1] + ROWS).astype(np.int32)
-    sums[:] = 0
-    for k in range(len(table)):
-        row, result = begin, np.int64(sums.ctypes.data) + k * sums.strides[0]
-        while row < end:
-            count = 0
-            while row < end and count < batch:
-                sources[count], targets[count] = table[k, row], row
-                count += table[k, row] >= 0
-                row += 1
-            _gather_steps(x, sources, count, left, x_stride, half)
-            _gather_steps(grad, targets, count, right, grad_stride, half)
-            steps = (count + 1) // 2 if half else count
-            for column in range(0, grad[1], width):
-                matrix = (right + 4 * column, 4 * grad_stride, steps)
-                for channel in range(0, x[1], ROWS):
-                    picked = np.int64(channels.ctypes.data) + 4 * channel
-                    into = (result + 4 * column, 4 * grad[1], picked)
-                    tile((left, 4, picked), 4 * x_stride, matrix, into, width, half)
-    scratch[0] = channels[0]  # a last use, as above
-
-
-@serial
-def _gather_steps(
-    matrix: tuple[int, int], rows: np.ndarray, count: int, into: int, stride: int, half: bool
-) -> None:
-    base, width = matrix
-    per_step = 2 if half else 1
-    for step, i in enumerate(range(0, count, per_step)):
-        for lane in range(0, width, LANES):
-            value = load(base, rows[i] * width + lane, half)
-            if half:
-                partner = (
-                    load(base, rows[i + 1] * width + lane, True) if i + 1 < count else splat(0)
-                )
-                value = pair_up(value, partner)
-            store(into, step * stride + lane, False, value)

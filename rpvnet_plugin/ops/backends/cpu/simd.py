@@ -20,6 +20,7 @@ _ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]  # by NUMBA_CPU_NAME 
 _FEATURES = get_host_cpu_features() if _ASKED is None else _ASKED
 HAS_AVX512 = "+avx512f" in _FEATURES
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
+HAS_AMX = "+amx-bf16" in _FEATURES
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 WORDS = ir.VectorType(ir.IntType(32), LANES)
