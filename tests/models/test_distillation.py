@@ -1,4 +1,4 @@
-"""Run as a script, this file is one of two processes, of which only the first has an image."""
+"""Run as a script, this file is the second of two processes, and the only one with an image."""
 
 import shutil
 import subprocess
@@ -251,23 +251,26 @@ def test_a_bad_pretrained_file_is_refused(timm, content, tmp_path):
         build(**{"model.image_teacher.pretrained": str(path)}).init_weights()
 
 
-def each_process(rank, folder):
+def each_process(rank, folder, item):
     torch.distributed.init_process_group(
         "gloo", f"file://{folder}/store", timedelta(seconds=300), world_size=2, rank=rank
     )
-    item = torch.load(f"{folder}/item.pt", weights_only=False)
-    model = torch.nn.parallel.DistributedDataParallel(share_statistics(build()))
-    for _ in range(2):  # the second step fails if the first left a parameter out
-        sum(losses(model, without_images(item) if rank else item).values()).backward()
+    try:
+        model = torch.nn.parallel.DistributedDataParallel(share_statistics(build()))
+        for _ in range(2):  # the second step fails if the first left a parameter out
+            sum(losses(model, item).values()).backward()
+    finally:
+        torch.distributed.destroy_process_group()
     assert all(p.grad.isfinite().all() for p in model.parameters())
     assert "module.teachers.image.network.conv1.0.weight" in learning(model)
 
 
 def test_a_process_with_no_image_does_not_stall_the_other(timm, item, tmp_path):
     torch.save(item, tmp_path / "item.pt")
-    processes = [subprocess.Popen([sys.executable, __file__, rank, tmp_path]) for rank in "01"]
-    assert [process.wait() for process in processes] == [0, 0]
+    with subprocess.Popen([sys.executable, __file__, tmp_path]) as other:
+        each_process(0, tmp_path, without_images(item))
+    assert other.returncode == 0
 
 
 if __name__ == "__main__":
-    each_process(int(sys.argv[1]), sys.argv[2])
+    each_process(1, sys.argv[1], torch.load(f"{sys.argv[1]}/item.pt", weights_only=False))
