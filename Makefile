@@ -1,7 +1,7 @@
 # Each target sets up .venv by itself. `make demo SCAN=path` labels your own scan.
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || command -v python3.10 || echo python3)
 BIN := .venv/bin
-TEST_EXTRAS := standalone,dev,language,spconv
+TEST_EXTRAS := standalone,dev,language,distill,spconv
 # The tested versions need Python 3.11 or later. On 3.10, pip chooses.
 CONSTRAINTS = $(shell $(BIN)/python -c "import sys; print('-c constraints.txt' * (sys.version_info >= (3, 11)))")
 

@@ -32,4 +32,4 @@ train_pipeline = [
 ]
 train_dataloader = dict(dataset=dict(pipeline=train_pipeline))
 # As in Point Transformer V3's own recipe.
-optim_wrapper = dict(paramwise_cfg=dict(custom_keys={"sequence.blocks": dict(lr_mult=0.1)}))
+optim_wrapper = dict(constructor="ScaledRates", paramwise_cfg={"sequence.blocks": 0.1})

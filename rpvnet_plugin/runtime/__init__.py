@@ -4,6 +4,7 @@ from .config import load_config
 from .data_hooks import ClassWeightsHook, InstanceCutMixHook
 from .hooks import PlainCheckpointHook, TimelyLoggerHook
 from .precision import CpuAmpOptimWrapper
+from .rates import ScaledRates
 from .runner import SegRunner
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "CpuAmpOptimWrapper",
     "InstanceCutMixHook",
     "PlainCheckpointHook",
+    "ScaledRates",
     "SegRunner",
     "TimelyLoggerHook",
     "load_config",

@@ -111,6 +111,18 @@ def test_the_cosine_loss_is_over_labelled_points(tmp_path):
     torch.testing.assert_close(head.loss(features, labels)["loss_cosine"], expected)
 
 
+def test_fine_tuning_keeps_the_anchors_of_its_own_text_model(tmp_path):
+    heads = []
+    for sign in (1, -1):
+        Anchors(str(sign), ("a", "b"), sign * torch.eye(2)).save(tmp_path / "a.safetensors")
+        heads.append(LanguageHead(16, ["a", "b"], str(tmp_path / "a.safetensors"), num_classes=2))
+        heads[-1].init_weights()
+    old, new = heads
+    new.load_state_dict(old.state_dict())
+    assert torch.equal(new.anchors, -torch.eye(2))
+    assert torch.equal(new.embed.weight, old.embed.weight)
+
+
 def test_bad_anchor_files_are_refused(tmp_path):
     path = tmp_path / "a.safetensors"
     with pytest.raises(InputError, match="cannot read anchors from .*a.safetensors"):

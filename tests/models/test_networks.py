@@ -5,6 +5,8 @@ import pytest
 import torch
 from mmdet3d.registry import MODELS
 from mmdet3d.structures import Det3DDataSample, PointData
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import DefaultScope
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rpvnet_plugin.datasets.simulator import simulate_street
@@ -154,6 +156,15 @@ def test_degenerate_batches_give_finite_steps(network):
         assert all(t.isfinite().all() for t in (value, *model.buffers(), *gradients))
         with torch.no_grad():
             assert model.eval()({"points": [points]}).shape == (len(points), 19)
+
+
+def test_the_transformers_blocks_learn_at_a_tenth_of_the_rate():
+    model, config = build("transformer"), load_config("lang3dseg_semantickitti")
+    with DefaultScope.overwrite_default_scope("mmdet3d"):
+        groups = build_optim_wrapper(model, config.optim_wrapper).optimizer.param_groups
+    rates = {p: group["lr"] for group in groups for p in group["params"]}
+    blocks = set(model.backbone.blocks.parameters())
+    assert rates == {p: 0.002 * (0.1 if p in blocks else 1) for p in model.parameters()}
 
 
 def test_cylinder_cells_are_radius_azimuth_and_height():

@@ -2,7 +2,8 @@
 train_cfg = dict(by_epoch=True, max_epochs=50, val_interval=1)
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=0.002, weight_decay=0.005),
-    paramwise_cfg=dict(custom_keys={"backbone.blocks": dict(lr_mult=0.1)}),
+    constructor="ScaledRates",
+    paramwise_cfg={"backbone.blocks": 0.1},
 )
 # One cycle, in two parts: mmengine's OneCycleLR would give the blocks the full rate too.
 param_scheduler = [

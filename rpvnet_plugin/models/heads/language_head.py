@@ -26,6 +26,7 @@ class LanguageHead(PointHead):
     """
 
     anchors: Tensor
+    _computed = False
 
     def __init__(
         self,
@@ -48,9 +49,16 @@ class LanguageHead(PointHead):
         self.register_buffer("anchors", torch.zeros(len(names), width))
 
     def init_weights(self) -> None:
-        if self.text_anchors is not None and not self.anchors.any():
+        if self.text_anchors is not None and not self._computed:
             self.anchors.copy_(Anchors.of(self.names, self.text_anchors).vectors)
+            self._computed = True
         super().init_weights()
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
+        """Fine-tuning keeps the config's anchors: a checkpoint's may be another text model's."""
+        if self._computed:
+            state_dict[f"{prefix}anchors"] = self.anchors
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def cosines(self, features: Tensor, vectors: Tensor) -> Tensor:
         """(N, len(vectors)) float32 cosines between the points' embeddings and unit vectors."""
