@@ -15,6 +15,7 @@ model = dict(
         depths=(2, 2, 2, 6, 2, 2, 2, 2, 2),
         voxel_size=0.05,
         pooling=dict(type="DynamicGridPool"),
+        recompute=True,  # less memory, for a second pass through the blocks
     ),
     scales=4,
     width=64,

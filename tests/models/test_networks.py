@@ -42,10 +42,10 @@ NETWORKS = {
 each_network = pytest.mark.parametrize("network", NETWORKS)
 
 
-def build(network):
+def build(network, **changes):
     torch.manual_seed(0)
     name, options = NETWORKS[network]
-    config = load_config(name, options={f"model.{key}": value for key, value in options.items()})
+    config = load_config(name, options={f"model.{k}": v for k, v in (options | changes).items()})
     model = MODELS.build(config.model)
     if hasattr(model.decode_head, "anchors"):
         model.decode_head.anchors.copy_(torch.eye(19, 512))
@@ -156,6 +156,15 @@ def test_degenerate_batches_give_finite_steps(network):
         assert all(t.isfinite().all() for t in (value, *model.buffers(), *gradients))
         with torch.no_grad():
             assert model.eval()({"points": [points]}).shape == (len(points), 19)
+
+
+def test_recomputing_blocks_changes_no_gradient():
+    gradients = []
+    for recompute in (False, True):
+        model = build("transformer", **{"backbone.recompute": recompute, "backend": "torch"})
+        loss(model, *street(0)).backward()
+        gradients.append([p.grad for p in model.parameters()])
+    torch.testing.assert_close(*gradients)
 
 
 def test_the_transformers_blocks_learn_at_a_tenth_of_the_rate():

@@ -1,6 +1,6 @@
 """Point Transformer V3 (Wu et al., CVPR 2024)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from mmdet3d.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from ...errors import InputError
-from ...ops import GELU, KernelMap, Patches, Serialization, ViewIndex
+from ...ops import GELU, KernelMap, Patches, Serialization, ViewIndex, backend_for, use_backend
 from ...ops.curves import CURVES, check_curves
 from ..batch import XYZI, PointBatch
 from ..layers import ConvLayer
@@ -45,11 +46,21 @@ class Block(nn.Module):
 class Blocks(nn.ModuleList):
     """Each block follows the next curve. Training shuffles the curves."""
 
+    def __init__(self, blocks: Iterable[Block], recompute: bool) -> None:
+        super().__init__(blocks)
+        self.recompute = recompute
+
     def forward(self, x: Tensor, level: Level) -> Tensor:
         patches = level.serialization.patches
         turns = torch.randperm(len(patches)).tolist() if self.training else range(len(patches))
         for i, block in enumerate(self):
-            x = block(x, level.neighbours, patches[turns[i % len(turns)]])
+            inputs = x, level.neighbours, patches[turns[i % len(turns)]]
+            if self.recompute and x.requires_grad:
+                # The backward pass runs outside the segmentor's choice of backend.
+                pinned = use_backend(backend_for(x).name)(block.forward)
+                x = checkpoint(pinned, *inputs, use_reentrant=False)
+            else:
+                x = block(*inputs)
         return x
 
 
@@ -67,7 +78,8 @@ class Unpool(nn.Module):
 class SerializedTransformer(BaseModule):
     """`widths` and `depths` list the stages: down the encoder, then up the decoder.
 
-    `pooling` leads from each encoder stage to the next; see `GridPool`.
+    `pooling` leads from each encoder stage to the next; see `GridPool`. With `recompute`, training
+    runs each block twice in place of keeping its activations.
     """
 
     def __init__(
@@ -83,6 +95,7 @@ class SerializedTransformer(BaseModule):
         drop_path: float = 0.3,
         stem_size: int = 5,
         inputs: Sequence[str] = XYZI,
+        recompute: bool = False,
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
@@ -110,7 +123,9 @@ class SerializedTransformer(BaseModule):
         falling = np.linspace(drop_path, 0, sum(depths[top + 1 :])).tolist()
         rates = iter(rising + falling)
         self.blocks = nn.ModuleList(
-            Blocks(Block(width, head_width, mlp_ratio, next(rates)) for _ in range(depth))
+            Blocks(
+                [Block(width, head_width, mlp_ratio, next(rates)) for _ in range(depth)], recompute
+            )
             for width, depth in zip(widths, depths)
         )
 
