@@ -116,5 +116,6 @@ def _show(report: dict[str, Any], out: Path) -> None:
         f"{report['frames']:,} frames are model-labelled in {out}. The cameras see "
         f"{report['in_view']}% of the points; {report['coverage_in_view']}% of those are labelled."
     )
+    print(f"To train on them, set label_root to {out} and taxonomy to {out / 'classes.yaml'}.")
     if report.get("precision") is not None:
         print(f"Precision against the true labels: {report['precision']}%.")

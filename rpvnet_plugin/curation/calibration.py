@@ -30,7 +30,7 @@ def read_rig(path: Path) -> dict[str, tuple[str, Camera]]:
     for name, entry in cameras.items():
         try:
             fields = lower_keys(entry, FIELDS, "it")
-            rig[str(name)] = (_folder(fields.get("images", name)), _camera(fields))
+            rig[str(name)] = (_folder(fields.get("images") or name), _camera(fields))
         except InputError as error:
             raise InputError(f"{path}: camera '{name}': {error}") from None
     return rig

@@ -95,6 +95,8 @@ def _parse(content: Any, path: Path) -> Vocabulary:
         content = {"classes": content}
     keys = ("classes", "taxonomy", "background", "name", "ignore", "version")
     header = {"name": path.stem, **lower_keys(content, keys, "the file")}
+    if not header.get("taxonomy", True):
+        raise InputError("`taxonomy` is empty; name one, or remove it to number the classes here")
     linked, background = header.pop("taxonomy", None), header.pop("background", None)
     classes = header["classes"]
     if isinstance(classes, Mapping):

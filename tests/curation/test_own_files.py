@@ -67,6 +67,7 @@ def test_a_list_of_words_is_enough(tmp_path, text, cone):
         ({"car": {"phrases": [1, 2]}}, "write words"),
         ({"taxonomy": "nuscenes", "classes": ["lorry"]}, "'lorry' is no class"),
         ({"taxonomy": "nuscenes", "classes": {"car": 7}}, "come from the taxonomy"),
+        ({"taxonomy": None, "classes": ["car"]}, "`taxonomy` is empty"),
         ({"version": 2, "classes": ["car"]}, "newer"),
     ],
 )
