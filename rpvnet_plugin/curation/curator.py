@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -95,8 +96,9 @@ class Curator:
             counts=self._count(info, sweep),
         )
         changed = new["labels"] != on_disk
-        for number, photo in enumerate(photos):
-            picture = self.out / "overlays" / f"{info['name']}.{number}.jpg"
+        for photo in photos:
+            camera = quote(photo.camera_name, safe="")  # a ROS topic has slashes
+            picture = self.out / "overlays" / f"{info['name']}.{camera}.jpg"
             exists = picture.is_file()
             if (draw and not exists) or (exists and (changed or stored[1] != inputs)):
                 draw_overlay(picture, photo, sweep.labels, taxonomy)

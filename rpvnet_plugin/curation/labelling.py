@@ -96,18 +96,20 @@ class CheckShapes:
     stage: ClassVar[int] = EDIT_MASKS
     max_gap: float = 1.0  # a mask is measured up to a gap in depth, to leave out what is behind it
     stray_share: float = 0.15
-    low: float = 0.25  # the height of the points that count for `rise`
-    kerb: float = 0.12  # none of them counts for more than this
+    kerb: float = 0.12  # no point counts for more than this in `rise`
 
     def __call__(self, sweep: Sweep) -> None:
         sweep.check_heights = True
         for view in sweep.views:
             xy, heights = sweep.points[view.photo.rows, :2], sweep.heights[view.photo.rows]
+            steps = sweep.steps[view.photo.rows].clip(0, self.kerb)
+            if (ground := ~np.isnan(steps)).any():
+                steps -= np.median(steps[ground])  # the sensor's noise, on a surface with no kerb
             widths, tops, rises = np.full((3, len(view.member)), np.nan)
             for mask in np.flatnonzero(view.member.any(axis=1)):
                 rows = np.flatnonzero(view.member[mask])
-                if (low := heights[rows][heights[rows] < self.low]).size:
-                    rises[mask] = low.clip(0, self.kerb).mean()
+                if (low := rows[ground[rows]]).size:
+                    rises[mask] = steps[low].mean()
                 rows = rows[first_run(view.photo.depth[rows], self.max_gap, self.stray_share)]
                 ordered = np.sort(np.vstack([xy[rows].T, heights[rows]]))
                 trim = len(rows) // 20  # the outer 5% at each end are mostly a mask's overspill

@@ -4,16 +4,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from ..ops.ground import Plane, fit_ground
 from ..structures import Vocabulary
 from .masks import Masks, Photo
+from .relief import local_heights, step_heights
 
-CELL = 0.5  # metres, as are the next two
-REACH = 3.0
-EXTENT = 100.0  # farther points share the border cells of the ground's map
-MAX_SLOPE = 0.04  # of level ground, against the plane of the whole sweep
+LOW = 0.25  # metres; lower points count as ground
 
 
 @dataclass(eq=False)
@@ -78,6 +75,16 @@ class Sweep:
             heights[self.returns] = local_heights(xyz[:, :2], self.ground.height(xyz))
         return heights
 
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """(N,) metres above the foot of a kerb nearby; NaN for points that are not ground."""
+        steps = np.full(len(self.points), np.nan, np.float32)
+        if self.ground is not None:
+            rows = np.flatnonzero((self.heights > -0.05) & (self.heights < LOW))
+            xyz = self.points[rows, :3]
+            steps[rows] = step_heights(xyz[:, :2], self.ground.height(xyz))
+        return steps
+
     def fits(self, measure: str, values: np.ndarray) -> np.ndarray:
         """(n, K + 1): whether each value is in each class's range. NaN is in every range."""
         ranges = [getattr(concept, measure) for concept in self.vocabulary.concepts]
@@ -89,22 +96,3 @@ class Sweep:
         if not self.check_heights:
             return np.ones((len(rows), self.none + 1), bool)
         return self.fits("height", self.heights[rows])
-
-
-def local_heights(xy: np.ndarray, elevation: np.ndarray) -> np.ndarray:
-    """Heights above the lowest point within REACH, allowing MAX_SLOPE on the way to it.
-
-    Unlike `elevation` over one plane, this is near zero on a hill and shows a kerb.
-    """
-    side = int(2 * EXTENT / CELL) + 1
-    i, j = ((xy.clip(-EXTENT, EXTENT) + EXTENT) / CELL).astype(np.int64).T
-    # Wet roads and car doors mirror some returns to far below the ground.
-    real = elevation > -1 - 0.05 * np.hypot(*xy.T)
-    cells, lowest = i * side + j, np.full(side * side, np.inf)
-    np.minimum.at(lowest, cells[real], elevation[real].astype(lowest.dtype))
-    lowest = lowest.reshape(side, side)
-    # Along x and then y: as good as a cone, at a sixth of the cost.
-    ramp = -MAX_SLOPE * np.abs(np.arange(-REACH, REACH + CELL / 2, CELL))
-    for structure in (ramp[:, None], ramp[None]):
-        lowest = ndimage.grey_erosion(lowest, structure=structure)
-    return elevation - lowest.ravel()[cells]

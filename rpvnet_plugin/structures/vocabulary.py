@@ -32,7 +32,7 @@ class Concept:
     height: Range = (-inf, inf)  # of each point
     top: Range = (-inf, inf)  # the height of a mask's top
     width: Range = (-inf, inf)  # a mask's extent seen from above
-    rise: Range = (-inf, inf)  # the mean height of a mask's low points: a kerb lifts it
+    rise: Range = (-inf, inf)  # how far kerbs lift a mask's ground points, on average
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def test_whatever_changes_is_curated_again_and_nothing_else(kitti, tmp_path, cur
         return len(asked)
 
     assert (redone(), redone()) == (4, 0)
-    picture = tmp_path / "out/overlays/sequences/00/labels/000001.0.jpg"
+    picture = tmp_path / "out/overlays/sequences/00/labels/000001.image_2.jpg"
     before = picture.read_bytes()
     Image.new("L", (208, 64), 50).save(kitti / MASK)
     assert redone("--overlays", 0) == 1 and picture.read_bytes() != before

@@ -16,7 +16,7 @@ from rpvnet_plugin.curation import (
     VoteLabels,
 )
 from rpvnet_plugin.curation.labelling import first_run
-from rpvnet_plugin.curation.sweep import local_heights
+from rpvnet_plugin.curation.relief import local_heights
 from rpvnet_plugin.datasets.simulator import SimulatedScan
 from rpvnet_plugin.datasets.simulator import objects as o
 from rpvnet_plugin.datasets.simulator.layouts import CAMERA_AXES, pinhole
@@ -140,7 +140,7 @@ def test_row_order_does_not_matter(config):
 @pytest.mark.parametrize("config", ["lang3dseg", "sam2-siglip"])
 @pytest.mark.parametrize("count", [0, 1])
 def test_an_image_with_no_mask_and_a_sweep_with_no_ground(config, count):
-    points = np.float32([[5, 0, 0, 0], [5, 0.1, 0, 0]])
+    points = np.float32([[5, 0, 0, 0], [5, 1, 0, 0]])
     masks = masks_of(np.ones((1, *SIZE[::-1]), bool), [CLASS["vegetation"]])
     masks = Masks(masks.bits[:count], masks.width, masks.scores[:count])
     sweep = Sweep(points, WORDS, [Photo.of(points, "", "", camera())], [masks])
@@ -193,10 +193,12 @@ def test_a_point_is_filled_only_where_its_neighbours_agree():
     assert sweep.labels[4::5].tolist() == [1, NONE, NONE]
 
 
-def test_shapes_settle_what_the_image_model_is_unsure_of():
+@pytest.mark.parametrize("crown", [0, 0.25])
+def test_shapes_settle_what_the_image_model_is_unsure_of(crown):
     kerb = (BOX, o.SIDEWALK, (15, 4, 0), (30, 2, 0.13))
     street = scan(kerb, (CYLINDER, o.POLE, (8, -2, 0), (0.2, 0.2, 4)), WALL)
     sweep = sweep_of(street)
+    sweep.points[:, 2] += crown * np.cos(sweep.points[:, 1] / 4)  # a road that is no plane
     scores = sweep.masks[0].scores
     for wrong, right in (("road", "sidewalk"), ("pole", "building")):
         scores[scores[:, CLASS[right]] == 1, CLASS[wrong]] = 2

@@ -73,7 +73,7 @@ classes:
     phrases: [road, asphalt road, street, road marking, traffic lane, asphalt, parking lot]
     priority: 0
     height: [null, 0.2]
-    rise: [null, 0.028]
+    rise: [null, 0.012]
   other_flat:
     phrases: [traffic island, railway track]
     priority: 1
@@ -83,7 +83,7 @@ classes:
     phrases: [sidewalk, footpath, kerb, paving stones, bike path]
     priority: 1
     height: [null, 0.3]
-    rise: [0.022, null]
+    rise: [0.007, null]
   terrain:
     phrases: [grass, lawn, soil, meadow, dry grass]
     priority: 2

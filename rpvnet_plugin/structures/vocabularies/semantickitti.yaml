@@ -6,6 +6,7 @@ classes:
     phrases: [car, parked car, van, suv, car wheel, car window]
     priority: 5
     thing: true
+    bias: -1
     height: [0.1, 2.6]
     top: [0.4, 2.7]
     width: [0, 7]
@@ -20,6 +21,7 @@ classes:
     phrases: [motorcycle, scooter]
     priority: 7
     thing: true
+    bias: -1
     height: [0.1, 2]
     top: [0.5, 1.8]
     width: [0.3, 3]
@@ -27,6 +29,7 @@ classes:
     phrases: [truck, lorry]
     priority: 6
     thing: true
+    bias: -1
     height: [0.15, 4.5]
     top: [2.2, 4.5]
     width: [1.5, 20]
@@ -34,6 +37,7 @@ classes:
     phrases: [bus, trailer, caravan]
     priority: 6
     thing: true
+    bias: -1
     height: [0.15, 4.5]
     top: [2, 4.5]
     width: [1.5, 20]
@@ -62,17 +66,17 @@ classes:
     phrases: [road, asphalt road, street, road marking, traffic lane, asphalt, highway]
     priority: 0
     height: [null, 0.2]
-    rise: [null, 0.028]
+    rise: [null, 0.012]
   parking:
     phrases: [parking space, parking lot]
     priority: 1
     bias: -1
     height: [null, 0.25]
   sidewalk:
-    phrases: [sidewalk, pavement, footpath, curb, paving stones, bike path, cobblestone, kerb]
+    phrases: [sidewalk, pavement, footpath, paving stones, bike path, cobblestone, kerb]
     priority: 1
-    height: [null, 0.3]
-    rise: [0.022, null]
+    height: [null, 0.22]
+    rise: [0.007, null]
   other-ground:
     phrases: [traffic island]
     priority: 1
@@ -82,16 +86,17 @@ classes:
     phrases: [building, house, facade, window, roof, house wall, door, shop front, garage]
     priority: 2
     height: [0.2, null]
+    width: [0.7, null]
   fence:
     phrases: [fence, guardrail, garden wall, wooden fence, railing, gate, crash barrier]
     priority: 4
     height: [0.15, 2.6]
-    top: [0.4, 2.8]
-    width: [1, null]
+    top: [0.4, 2.2]
   vegetation:
     phrases: [tree, bush, hedge, foliage, shrub, forest, leaves]
     priority: 3
     height: [0.2, null]
+    width: [0.6, null]
   trunk:
     phrases: [tree trunk, tree bark]
     priority: 10
@@ -101,7 +106,7 @@ classes:
     top: [1, null]
     width: [0, 1.2]
   terrain:
-    phrases: [grass, lawn, soil, meadow, dry grass, dirt]
+    phrases: [grass, lawn, soil, meadow, dry grass]
     priority: 2
     height: [null, 0.4]
   pole:
@@ -116,5 +121,5 @@ classes:
     priority: 11
     thing: true
     bias: 1
-    height: [1, null]
+    height: [1.5, null]
     width: [0, 2]
