@@ -33,7 +33,8 @@ class RigScans(FolderScans):
         super().__init__(data_root, taxonomy, **{"split": "all", **kwargs})
 
     def find_scans(self) -> list[Info]:
-        scans, seen = super().find_scans(), {}
+        scans = super().find_scans()
+        seen: dict[str, Path] = {}
         for path in (Path(scan["lidar_path"]) for scan in scans):
             if (first := seen.setdefault(_stem(path), path)) != path:
                 raise InputError(

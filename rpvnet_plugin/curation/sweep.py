@@ -88,7 +88,7 @@ class Sweep:
     def fits(self, measure: str, values: np.ndarray) -> np.ndarray:
         """(n, K + 1): whether each value is in each class's range. NaN is in every range."""
         ranges = [getattr(concept, measure) for concept in self.vocabulary.concepts]
-        low, high = np.float32([*ranges, (-np.inf, np.inf)]).T  # type: ignore[arg-type]
+        low, high = np.array([*ranges, (-np.inf, np.inf)], np.float32).T
         return ~((values[:, None] < low) | (values[:, None] > high))
 
     def allowed(self, rows: np.ndarray) -> np.ndarray:

@@ -75,8 +75,8 @@ def _hub_commit(name: str) -> str:
         return Path(hf_hub_download(name, "config.json")).parent.name
     except (OSError, ValueError) as error:
         raise UnavailableModel(
-            f"cannot get the model '{name}' ({str(error).strip().splitlines()[0]}). "
-            "Check the name and the connection, or give a folder that holds the model."
+            f"cannot get the model '{name}': {str(error).strip().splitlines()[0]}\n"
+            "A config's `source` can name another model, or a folder that holds this one."
         ) from None
 
 

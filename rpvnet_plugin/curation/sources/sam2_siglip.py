@@ -56,7 +56,7 @@ class Sam2SiglipMasks(ModelSource):
         cosines = regions @ self._embed_phrases(phrases, cache).T
         logits = np.full((len(vocabulary.concepts) + 1, len(regions)), -np.inf, np.float32)
         np.maximum.at(logits, list(classes), SHARPNESS * cosines.T)
-        bias = np.float32([*(concept.bias for concept in vocabulary.concepts), 0])
+        bias = np.array([*(concept.bias for concept in vocabulary.concepts), 0], np.float32)
         return Masks(found["bits"], int(found["width"]), softmax(logits.T + bias, axis=1))
 
     def _regions(self, photo: Photo) -> Arrays:
@@ -169,7 +169,7 @@ class Sam2SiglipMasks(ModelSource):
 
 def brighten(image: Image.Image) -> Image.Image:
     """Lift the shadows of a dark image, with the gamma (0.6 at least) that centres its median."""
-    median = np.clip(np.median(image.convert("L")) / 255, 0.01, 0.5)
+    median = np.clip(np.median(np.asarray(image.convert("L"))) / 255, 0.01, 0.5)
     gamma = max(np.log(0.5) / np.log(median), 0.6)
     return image.point(lambda value: 255 * (value / 255) ** gamma)
 
