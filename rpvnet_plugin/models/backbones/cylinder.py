@@ -152,6 +152,7 @@ class AsymmetricUNet(BaseModule):
             raise InputError(f"widths needs 2 to 8 entries (stem, levels), not {tuple(widths)}")
         levels = widths[1:]
         strides = [(2, 2, 2 if i < height_pools else 1) for i in range(len(levels))]
+        self.strides = strides
         self.stem = AsymmetricBlock(in_channels, widths[0])
         self.downs = nn.ModuleList(map(Down, widths, levels, strides))
         self.ups = nn.ModuleList(map(Up, (*levels[1:], levels[-1]), levels, strides))
@@ -160,10 +161,10 @@ class AsymmetricUNet(BaseModule):
 
     def forward(self, x: Tensor, grid: SparseGrid, points: ViewIndex) -> Scales:
         x, skips, parents = self.stem(x, grid), [], [points]
-        for down in self.downs:
+        for down, stride in zip(self.downs, self.strides):
             x, skip = down(x, grid)
             skips.append((skip, grid))
-            grid, parent = grid.coarser(down.stride)
+            grid, parent = grid.coarser(stride)
             parents.append(parent)
 
         decoded = []

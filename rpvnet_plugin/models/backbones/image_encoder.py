@@ -60,7 +60,7 @@ class ImageEncoder(BaseModule):
             import timm
 
             # Whole, and pruned after: with `features_only`, timm skips tensors that a file lacks.
-            network = timm.create_model(self.name, **options)
+            network: Any = timm.create_model(self.name, **options)
         except ImportError:
             raise InputError(
                 "the image teacher needs timm: pip install 'rpvnet_plugin[distill]'"

@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...structures import Taxonomy
 from ...structures.class_file import MAX_CLASSES, NO_CLASS
 from ..batch import PointBatch
+from ..heads import LanguageHead
 from ..text import encode
 from .base import PointSegmentor
 
@@ -25,8 +26,8 @@ class Lang3DSeg(PointSegmentor):
         self.check_reach(self.backbone.voxel_size)
         self.scale_widths = self.backbone.out_widths
         self.out_channels = self.scale_widths[-1]
-        head = self.build_head(dict(decode_head, names=self.taxonomy.names), self.out_channels)
-        self.decode_head = head
+        head: Any = self.build_head(dict(decode_head, names=self.taxonomy.names), self.out_channels)
+        self.decode_head: LanguageHead = head
         resolved = dict(decode_head, text_model=head.text_model, width=head.width)
         self.description = dict(
             kwargs, type=type(self).__name__, backbone=backbone, decode_head=resolved
