@@ -9,21 +9,21 @@ inputs = ("z", "intensity", "log_depth")  # without x and y, it cannot learn pla
 model = dict(
     backbone=dict(
         voxel=dict(
-            widths=(32, 32, 48, 64, 96, 64, 48, 32, 32),
+            widths=(32, 32, 48, 64, 64, 64, 32, 32, 32),
             depth=1,
-            voxel_size=0.1,
+            voxel_size=0.15,
             max_voxels=None,
             interpolate=False,
             inputs=inputs,
         ),
         range=dict(
-            widths=(32, 32, 48, 64, 96, 64, 48, 32, 32),
+            widths=(32, 32, 48, 64, 64, 64, 32, 32, 32),
             size=(32, 512),
             stem_depth=1,
             interpolate=False,
             inputs=inputs,
         ),
-        point=dict(widths=(32, 96, 48, 32), inputs=inputs),
+        point=dict(widths=(32, 64, 32, 32), inputs=inputs),
     ),
     decode_head=dict(losses=[dict(type="PointCrossEntropy"), dict(type="PointLovasz")]),
 )

@@ -13,7 +13,7 @@ from ...sparse.epilogue import GELU, Epilogue
 from ...sparse.kernel_map import KernelMap
 from . import amx
 from .runtime import empty, is_half, launch, parallel, serial, whole_vectors
-from .simd import LANES, exp, fma, larger, load, splat, store, where_positive
+from .simd import HAS_AVX512, LANES, compress, exp, fma, larger, load, splat, store, where_positive
 from .tile import ROWS, panel_width, tile
 
 BLOCK = 64 * ROWS  # output rows whose sums stay in cache while every offset adds to them
@@ -79,9 +79,9 @@ _NO_PAIRS = np.empty((0, 2, 0), np.int32), np.empty((0, 0), np.int32)
 
 def _pairs(kernel_map: KernelMap) -> tuple[np.ndarray, np.ndarray]:
     if "blocks" not in kernel_map.cache:
-        table = kernel_map.table
+        table = kernel_map.table.contiguous()
         blocks = -(-kernel_map.num_targets // BLOCK)
-        pairs = empty(blocks, 2, len(table) * BLOCK + 1, dtype=torch.int32).numpy()
+        pairs = empty(blocks, 2, len(table) * BLOCK + LANES, dtype=torch.int32).numpy()
         starts = np.empty((blocks, len(table) + 1), np.int32)
         launch(_list_pairs, table.numpy(), pairs, starts)
         kernel_map.cache["blocks"] = pairs, starts
@@ -92,17 +92,28 @@ def _pairs(kernel_map: KernelMap) -> tuple[np.ndarray, np.ndarray]:
 def _list_pairs(threads: int, table: np.ndarray, pairs: np.ndarray, starts: np.ndarray) -> None:
     """For each block and offset, the (source, target) rows, filled up to whole tiles."""
     for block in prange(len(starts)):
-        sources, targets, count = pairs[block, 0], pairs[block, 1], 0
-        for k in range(len(table)):
-            starts[block, k] = count
-            column = table[k, block * BLOCK : (block + 1) * BLOCK]
-            for row in range(len(column)):
-                sources[np.uint64(count)], targets[np.uint64(count)] = column[row], row
-                count += column[row] >= 0
-            while count % ROWS:
-                sources[count], targets[count] = 0, BLOCK  # a spare row of sums takes these
-                count += 1
-        starts[block, len(table)] = count
+        _list_block(table, np.int64(block) * BLOCK, pairs[block, 0], pairs[block, 1], starts[block])
+
+
+@serial
+def _list_block(
+    table: np.ndarray, first: int, sources: np.ndarray, targets: np.ndarray, starts: np.ndarray
+) -> None:
+    rows, count = min(BLOCK, table.shape[1] - first), 0
+    in_vectors = rows // LANES * LANES if HAS_AVX512 else 0
+    values, places = np.int64(sources.ctypes.data), np.int64(targets.ctypes.data)
+    for k in range(len(table)):
+        starts[k], entries = count, np.int64(table.ctypes.data) + k * table.strides[0] + 4 * first
+        for row in range(0, in_vectors, LANES):
+            count += compress(entries + 4 * row, row, values + 4 * count, places + 4 * count)
+        for row in range(in_vectors, rows):
+            source = table[k, np.uint64(first + row)]
+            sources[np.uint64(count)], targets[np.uint64(count)] = source, row
+            count += source >= 0
+        while count % ROWS:
+            sources[count], targets[count] = 0, BLOCK  # a spare row of sums takes these
+            count += 1
+    starts[len(table)] = count
 
 
 @parallel

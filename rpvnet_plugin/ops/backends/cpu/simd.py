@@ -110,18 +110,25 @@ def load(builder: Any, base: Any, index: Any, half: Any) -> Any:
     return builder.load(slot)
 
 
+def _to_bfloat16(builder: Any, value: Any) -> Any:
+    if HAS_BFLOAT16:
+        return call(builder, "llvm.x86.avx512bf16.cvtneps2bf16.512", HALVES, value)
+    bits = builder.bitcast(value, WORDS)
+    odd = builder.and_(builder.lshr(bits, words(16)), words(1))
+    return builder.trunc(
+        builder.lshr(builder.add(bits, builder.add(odd, words(0x7FFF))), words(16)), HALVES
+    )
+
+
 @instruction(types.void, address, types.int64, types.boolean, vector)
 def store(builder: Any, base: Any, index: Any, half: Any, value: Any) -> None:
     """Write elements index : index + 16, rounding to nearest even."""
     with builder.if_else(half) as (narrow, wide):
         with narrow:
-            bits = builder.bitcast(value, WORDS)
-            odd = builder.and_(builder.lshr(bits, words(16)), words(1))
-            rounded = builder.lshr(builder.add(bits, builder.add(odd, words(0x7FFF))), words(16))
             write(
                 builder,
                 builder.add(base, builder.mul(index, index.type(2))),
-                builder.trunc(rounded, HALVES),
+                _to_bfloat16(builder, value),
             )
         with wide:
             write(builder, builder.add(base, builder.mul(index, index.type(4))), value)
@@ -148,6 +155,24 @@ def larger(builder: Any, a: Any, b: Any) -> Any:
 @instruction(types.float32, vector)
 def total(builder: Any, value: Any) -> Any:
     return call(builder, "llvm.vector.reduce.fadd.v16f32", ir.FloatType(), ir.FloatType()(0), value)
+
+
+@instruction(types.int64, address, types.int32, address, address)
+def compress(builder: Any, entries: Any, first: Any, values: Any, places: Any) -> Any:
+    """Write those of 16 int32 `entries` that are not negative, and their places counted from
+    `first`, and return how many. It writes whole vectors, and works only with AVX-512."""
+    if not HAS_AVX512:
+        return ir.IntType(64)(0)
+    loaded = read(builder, entries, WORDS)
+    kept = builder.icmp_signed(">=", loaded, WORDS(None))
+    numbers = builder.add(broadcast(builder, first), WORDS(list(range(LANES))))
+    for where, lanes in ((values, loaded), (places, numbers)):
+        write(
+            builder,
+            where,
+            call(builder, "llvm.x86.avx512.mask.compress.v16i32", WORDS, lanes, WORDS(None), kept),
+        )
+    return builder.ctpop(builder.zext(builder.bitcast(kept, ir.IntType(LANES)), ir.IntType(64)))
 
 
 def _exp(builder: Any, x: Any, degree: int) -> Any:
