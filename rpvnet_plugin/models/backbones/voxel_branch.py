@@ -115,7 +115,8 @@ class VoxelBranch(UNetBranch):
         run = partial(super().forward, stage, fused, state)
         if stage or self.training:
             return run()
-        return concurrently([run, partial(self._look_ahead, 1, state)])[0]
+        jobs: list[Callable[[], Any]] = [run, partial(self._look_ahead, 1, state)]
+        return concurrently(jobs)[0]
 
     def _look_ahead(self, level: int, state: Pyramid) -> None:
         """Build the geometry from `level` down, which is many short steps, beside the stem."""
