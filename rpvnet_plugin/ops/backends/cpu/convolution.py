@@ -13,7 +13,19 @@ from ...sparse.epilogue import GELU, Epilogue
 from ...sparse.kernel_map import KernelMap
 from . import amx
 from .runtime import empty, is_half, launch, parallel, serial, whole_vectors
-from .simd import HAS_AVX512, LANES, compress, exp, fma, larger, load, splat, store, where_positive
+from .simd import (
+    HAS_AVX512,
+    LANES,
+    compress,
+    exp,
+    fma,
+    larger,
+    load,
+    prefetch,
+    splat,
+    store,
+    where_positive,
+)
 from .tile import ROWS, panel_width, tile
 
 BLOCK = 64 * ROWS  # output rows whose sums stay in cache while every offset adds to them
@@ -165,6 +177,10 @@ def _convolve_share(
         for row in range(BLOCK if pointwise else 0):
             own[0, row], own[1, row] = first + min(row, count - 1), row if row < count else BLOCK
         lists = own if pointwise else pairs[block]
+        # While sums are made, the lines that they will go to are fetched, as are the next six
+        # rows, unless those are too short to be worth it.
+        fetched, size, last = 0, 2 if half_out else 4, count if pointwise else starts[block, -1]
+        pace = ROWS * count // max(last, 1) + 1
         for k in range(offsets):
             matrix = weights + (panel * offsets + k) * steps * width * 4
             begin, end = (0, count) if pointwise else (starts[block, k], starts[block, k + 1])
@@ -181,6 +197,17 @@ def _convolve_share(
                 )
             rest = (matrix + done * width * 4, width * 4, steps - done)
             for at in range(begin, end if done < steps else begin, ROWS):
+                for row in range(fetched, min(fetched + pace, count)):
+                    start = ((first + row) * panels + panel) * width * size
+                    for line in range(start, start + width * size, 64):
+                        prefetch(out + line)
+                        if residual:
+                            prefetch(residual + line)
+                fetched += pace
+                for ahead in range(at + ROWS, min(at + 2 * ROWS, last if steps > LANES else 0)):
+                    start = x + lists[0, np.uint64(ahead)] * steps * 4
+                    for line in range(start, start + min(steps * 4, 256), 64):
+                        prefetch(line)
                 sources = np.int64(lists.ctypes.data) + 4 * at
                 into = (sums, width * 4, sources + lists.strides[0])
                 tile((x + done * 4, steps * 4, sources), 4, rest, into, width, half)

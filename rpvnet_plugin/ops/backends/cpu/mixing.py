@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...row_mix import RowMix
 from .runtime import empty, is_half, launch, parallel, serial, whole_vectors
-from .simd import LANES, fma, larger, load, splat, store
+from .simd import LANES, fma, larger, load, prefetch, splat, store
 
 _NO_WEIGHTS = np.empty(0, np.float32)
 CHUNK = 64  # rows that a thread takes at a time
@@ -84,11 +84,17 @@ def _mix_share(
     rows, longest, weighted = len(starts) - 1, 0, len(weights) > 0
     for row in range(rows):
         longest = max(longest, starts[row + 1] - starts[row])
+    # Rows that are read once come from memory, and are fetched ahead. The others are in cache.
+    row_bytes, ahead = width * (2 if half else 4), np.uint64(0 if weighted else 16)
     places, factors = np.empty(longest + 1, np.int64), np.empty(longest + 1, np.float32)
     for first in range(thread * CHUNK, rows, threads * CHUNK):
         for row in range(first, min(first + CHUNK, rows)):
             count = np.uint64(0)
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                if ahead and entry + ahead < len(sources):
+                    start = x + max(sources[entry + ahead], 0) * row_bytes
+                    for line in range(start, start + row_bytes, 64):
+                        prefetch(line)
                 places[count] = sources[entry] * width
                 factors[count] = weights[entry] if weighted else np.float32(1)
                 count += np.uint64(sources[entry] >= 0)

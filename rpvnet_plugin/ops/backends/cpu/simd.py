@@ -175,6 +175,13 @@ def compress(builder: Any, entries: Any, first: Any, values: Any, places: Any) -
     return builder.ctpop(builder.zext(builder.bitcast(kept, ir.IntType(LANES)), ir.IntType(64)))
 
 
+@instruction(types.void, address)
+def prefetch(builder: Any, where: Any) -> None:
+    """Start bringing a cache line in. Any address is safe."""
+    pointer, word = builder.inttoptr(where, ir.IntType(8).as_pointer()), ir.IntType(32)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, word(0), word(3), word(1))
+
+
 def _exp(builder: Any, x: Any, degree: int) -> Any:
     """e^x = 2^n · e^r with |r| ≤ ln(2) / 2, by Taylor's series; x is clamped to ±87."""
 
