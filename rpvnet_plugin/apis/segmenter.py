@@ -10,8 +10,9 @@ from torch import nn
 
 from ..io import read_scan
 from ..models.segmentors import PointSegmentor, PromptedSegmentor
-from ..ops.sensor_estimate import UNKNOWN_RANGE, Estimate, estimate_sensor, to_model_frame
-from ..structures import Scan, Segmentation, Taxonomy
+from ..ops.model_frame import to_model_frame
+from ..ops.sensor_estimate import UNKNOWN_RANGE, Estimate, estimate_sensor
+from ..structures import Scan, Segmentation, SensorProfile, Taxonomy
 from ..structures.sensor import SensorSpec, stated_fields
 from .predictor import Predictor
 from .zoo import build_model, load_model
@@ -23,6 +24,7 @@ class Segmenter:
     Args:
         model: A zoo name, a weights file, or a segmentor.
         sensor: A preset, a sensor file or a mapping of fields. What it leaves out is estimated.
+            With a whole `SensorProfile`, such as `result.sensor`, arrays are taken on trust.
         prompts: Words to label with, in place of a Lang3DSeg's classes: a list, or "a,b,c".
         device, precision, backend: As `Predictor` takes them; by default the fastest at hand.
     """
@@ -38,6 +40,7 @@ class Segmenter:
         backend: str | None = None,
     ) -> None:
         self.stated = stated_fields(sensor)
+        self.settled = Estimate(sensor, ()) if isinstance(sensor, SensorProfile) else None
         loaded = model if isinstance(model, nn.Module) else load_model(model)
         self.model = cast(PointSegmentor, loaded)
         if prompts is not None:
@@ -57,11 +60,12 @@ class Segmenter:
 
     def __call__(self, scan: Any) -> Segmentation:
         """Label a file, a `Scan`, or an array or tensor of x, y, z and optional intensity."""
-        if isinstance(scan, str | os.PathLike):
+        in_memory = not isinstance(scan, str | os.PathLike)
+        if not in_memory:
             scan = read_scan(Path(scan))
         elif not isinstance(scan, Scan):
             scan = Scan.from_array(scan)
-        estimate = self.estimate(scan)
+        estimate = (in_memory and self.settled) or self.estimate(scan)
         return self.label(self.level(scan, estimate), estimate)
 
     # The steps of a call, for programs that overlap them. Only `label` runs the model.

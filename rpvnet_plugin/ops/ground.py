@@ -1,8 +1,10 @@
 """The ground plane of a scan, by RANSAC."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 CELL = 0.1  # metres; each cell votes once, so that near objects do not outvote the rest
 SAMPLE = 2048
@@ -62,19 +64,27 @@ def fit_ground(
 
 def _sample(xyz: np.ndarray, radius: float) -> np.ndarray:
     """The centroids of up to SAMPLE cells, chosen and ordered by a hash of their position."""
-    x, y, z = np.ascontiguousarray(xyz[:, :3].T, np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        squared = x * x + y * y + z * z
-        i, j, k = (np.floor(axis / CELL).astype(np.int32).view(np.uint32) for axis in (x, y, z))
-    keys = (i + (j << np.uint32(11)) + (k << np.uint32(22))) * np.uint32(0x9E3779B1)
-    keys = (keys ^ (keys >> np.uint32(15))) * np.uint32(0x85EBCA6B)
-    valid = (squared > 0) & (squared < radius**2)
-    share = min(1.0, 6 * SAMPLE / max(np.count_nonzero(valid), 1))
-    rows = np.flatnonzero(valid & (keys <= np.uint32(share * 0xFFFFFFFF)))
-    _, cells, counts = np.unique(keys[rows], return_inverse=True, return_counts=True)
+    keys, chosen = _hashed_share(np.require(xyz[:, :3], np.float32, "W"), radius)
+    _, cells, counts = np.unique(keys, return_inverse=True, return_counts=True)
     # Sums of whole tenths of a millimetre are exact in any order.
-    sums = [np.bincount(cells, np.rint(axis[rows] * 1e4)) for axis in (x, y, z)]
+    sums = [np.bincount(cells, np.rint(axis * 1e4)) for axis in chosen.T]
     return (np.column_stack(sums) / (1e4 * counts[:, None]))[:SAMPLE]
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _hashed_share(xyz: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """The returns within `radius` whose cells have the lowest hashes, and those hashes."""
+    keys, valid, low = np.empty(len(xyz), np.int64), 0, 0xFFFFFFFF
+    for row in range(len(xyz)):
+        x, y, z, size = xyz[row, 0], xyz[row, 1], xyz[row, 2], np.float32(CELL)
+        keys[row] = low + 1
+        if 0 < x * x + y * y + z * z < radius**2:
+            key = math.floor(x / size) + (math.floor(y / size) << 11) + (math.floor(z / size) << 22)
+            key = key * 0x9E3779B1 & low
+            keys[row] = (key ^ key >> 15) * 0x85EBCA6B & low
+            valid += 1
+    rows = np.flatnonzero(keys <= int(min(1.0, 6 * SAMPLE / max(valid, 1)) * low))
+    return keys[rows], xyz[rows]
 
 
 def _refine(plane: Plane, points: np.ndarray, width: float) -> Plane:

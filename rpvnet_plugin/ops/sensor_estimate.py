@@ -1,4 +1,4 @@
-"""A sensor's profile from one of its scans, and the move into a model's frame."""
+"""A sensor's profile from one of its scans."""
 
 import math
 from collections.abc import Mapping
@@ -89,29 +89,6 @@ class SensorLog:
         if known is None:
             self.seen = [*self.seen[-63:], sensor]
         return known or sensor
-
-
-def to_model_frame(points: np.ndarray, sensor: SensorProfile, own: SensorProfile) -> np.ndarray:
-    """(N, 4) level points, with the ground where `own` has it and intensity from 0 to 1.
-
-    Rows without a return become NaN, since (0, 0, 0) would be moved like a point.
-    """
-    columns = np.array(points.T, np.float32, order="C")
-    xyz, intensity = columns[:3], columns[3]
-    with np.errstate(over="ignore", invalid="ignore"):
-        xyz *= METRES[sensor.unit]
-        squared = _squared_range(columns)
-        if any(sensor.rotation):
-            # Written out, because a matrix product may round a row by its place in the array.
-            turn = rotation_matrix(sensor.rotation).astype(np.float32)
-            xyz[:] = turn[:, :1] * xyz[0] + turn[:, 1:2] * xyz[1] + turn[:, 2:] * xyz[2]
-        xyz[2] += sensor.height - own.height
-        # Rounding makes the result the same at whichever scale the intensities were stored.
-        intensity *= 1e4 / sensor.intensity_scale if sensor.intensity_scale else 0
-        intensity[~np.isfinite(intensity)] = 0
-        intensity[:] = np.rint(intensity.clip(0, 1e4)) / np.float32(1e4)
-    xyz[:, np.flatnonzero(~((squared > 0) & (squared <= sensor.max_range**2)))] = np.nan
-    return np.stack(tuple(columns), axis=1)
 
 
 def _squared_range(columns: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from ..errors import InputError
 from ..io import read_scan
 from ..io.catalog import find_weights
 from ..io.checkpoint import Checkpoint
-from ..ops.sensor_estimate import estimate_sensor, to_model_frame
+from ..ops.model_frame import to_model_frame
+from ..ops.sensor_estimate import estimate_sensor
 from ..structures import Scan, SensorProfile, Taxonomy
 from ..structures.sensor import SensorSpec, stated_fields
 from ..structures.taxonomy import TaxonomySpec

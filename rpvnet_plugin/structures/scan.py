@@ -74,4 +74,7 @@ class Scan:
                 "transpose or reshape it to (N, 3) x, y, z or (N, 4) x, y, z, intensity"
             )
         names = ["x", "y", "z", "intensity", *(f"column {n}" for n in range(5, MAX_COLUMNS + 1))]
+        if array.shape[1] == 4 and array.dtype == np.float32:  # nothing to convert
+            check_size(len(array), source)
+            return cls(np.ascontiguousarray(array), source, tuple(names[:4]), "intensity")
         return cls.from_fields(dict(zip(names, array.T)), source)

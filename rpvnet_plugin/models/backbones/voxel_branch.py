@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
+from typing import Any
 
 import torch
 import torch.nn.functional as F
