@@ -49,6 +49,20 @@ def autocast_dtype(device_type: str) -> torch.dtype | None:
     return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
 
 
+@contextmanager
+def attention_for_changing_shapes() -> Iterator[None]:
+    """On Hopper torch prefers cuDNN's attention, which plans anew, and slowly, for every shape."""
+    enable = getattr(torch.backends.cuda, "enable_cudnn_sdp", None)
+    if enable is None or not torch.backends.cuda.cudnn_sdp_enabled():
+        yield
+        return
+    enable(False)
+    try:
+        yield
+    finally:
+        enable(True)
+
+
 def _make_mmdet3d_importable() -> None:
     """mmdet3d imports `mmcv._ext` almost everywhere, and mmcv-lite does not have it."""
     if importlib.util.find_spec("mmcv") is None:

@@ -29,19 +29,19 @@ train_pipeline = [
     dict(type="PackScan"),
 ]
 train_dataloader = dict(
-    batch_size=3,
+    batch_size=2,
     sampler=dict(type="InfiniteSampler"),
     dataset=dict(label_root="data/curated/semantickitti", pipeline=train_pipeline),
 )
 custom_hooks = [dict(type="ClassWeightsHook")]
 
-train_cfg = dict(by_epoch=False, max_iters=2000, val_interval=2000)
+train_cfg = dict(by_epoch=False, max_iters=700, val_interval=700)
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=0.004, weight_decay=0.05), clip_grad=dict(max_norm=10)
 )
 param_scheduler = [dict(type="OneCycleLR", eta_max=0.004, pct_start=0.1, by_epoch=False)]
 default_hooks = dict(
-    checkpoint=dict(by_epoch=False, interval=2000), logger=dict(log_metric_by_epoch=False)
+    checkpoint=dict(by_epoch=False, interval=700), logger=dict(log_metric_by_epoch=False)
 )
 log_processor = dict(by_epoch=False)
 amp = True

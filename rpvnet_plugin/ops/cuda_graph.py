@@ -50,13 +50,14 @@ class Replayer:
         recording = self._recording
         if recording is None or len(points) > len(recording.points):
             return None
-        staged = recording.points.numpy()
-        staged[: len(points)], staged[len(points) :] = points, 0
+        # Copied by torch, here and below, because it uses every core.
+        recording.points[: len(points)] = torch.from_numpy(np.require(points, requirements="CW"))
+        recording.points[len(points) :] = 0
         recording.graph.replay()
         torch.cuda.current_stream().synchronize()
         if (recording.needed.numpy() > recording.capacities).any():
             return None
-        return [output.numpy()[: len(points)].copy() for output in recording.outputs]
+        return [output[: len(points)].clone().numpy() for output in recording.outputs]
 
     def _run_and_record(self, function: Function, points: np.ndarray) -> list[np.ndarray]:
         with fixed_sizes(None) as log:
@@ -70,7 +71,8 @@ class Replayer:
         return [output.cpu().numpy() for output in outputs]
 
     def _record(self, function: Function, rows: int, capacities: list[int]) -> _Recording:
-        points = torch.zeros(rows, 4, pin_memory=True)
+        with torch.inference_mode(False):  # it is written to later, in whichever mode
+            points = torch.zeros(rows, 4, pin_memory=True)
         with fixed_sizes(capacities):  # a rehearsal, as nothing may be compiled while recording
             outputs = [
                 torch.empty(t.shape, dtype=t.dtype, pin_memory=True)

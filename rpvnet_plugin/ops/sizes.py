@@ -43,6 +43,10 @@ def settle(needed: Tensor) -> int:
     return int(needed) if log.capacities is None else log.capacities[len(log.needed) - 1]
 
 
+def sizes_are_fixed() -> bool:
+    return (log := _log.get()) is not None and log.capacities is not None
+
+
 def keep_alive(constant: object) -> None:
     """Hold what a cache lent as long as the graph being recorded, which knows only addresses."""
     if (log := _log.get()) is not None:

@@ -7,7 +7,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from rpvnet_plugin.ops import GELU, Epilogue, SparseGrid
+from rpvnet_plugin.ops import GELU, Epilogue, ImageGrid, SparseGrid
 from rpvnet_plugin.ops.backends import gpu
 from rpvnet_plugin.ops.row_mix import RowMix
 
@@ -30,14 +30,23 @@ def call_every_kernel(backend):
     sources, weights = backend.corners(table, index.cell, cells.float())
     for dtype, width in [(torch.float16, 256), (torch.bfloat16, 19), (torch.float32, 128)]:
         x, weight = torch.ones(rows, width, dtype=dtype), torch.ones(27, width, width, dtype=dtype)
+        weight = backend.pack(weight, dtype)
         used = None if dtype == torch.bfloat16 else kernel_map
         backend.run_convolution(
             x, weight, used, dtype, Epilogue(torch.ones(4, width), 0.0 if used else GELU), x
         )
         backend.run_weight_gradient(x, x, used)
+    x, weight = (
+        torch.ones(64, 256, dtype=torch.float16),
+        torch.ones(9, 256, 256, dtype=torch.float16),
+    )
+    for used in (None, ImageGrid(1, 8, 8, x.device).neighbours()):  # the largest tiles
+        backend.run_convolution(x, weight, used, x.dtype)
+        backend.run_weight_gradient(x, x, used)
     x = torch.ones(rows, 32, dtype=torch.float16)
     backend.run_mix(x, RowMix.even(sources, weights, rows))
     backend.run_mix(x, RowMix(*index.groups, None, 50, long_rows=True), maximum=True)
+    gpu.mixing.take(x, index.cell)
     backend.run_gate([x, x], torch.ones(2, 2, 32))
     backend.run_gate_gradient([x, x, x], torch.ones(3, 3, 32), x)
     backend.run_layer_norm(x, torch.nn.LayerNorm(32), x)

@@ -1,6 +1,7 @@
 """The engine's operations in plain torch: their definition, which runs on any device."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import product
 from typing import Any
 
@@ -8,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...upstream import attention_for_changing_shapes
 from ..keys import PADDING
 from ..patches import Patches
 from ..row_mix import RowMix
-from ..sizes import settle
+from ..sizes import settle, sizes_are_fixed
 from ..sparse.epilogue import GELU
 from ..sparse.kernel_map import ImageMap, KernelMap
 
@@ -123,19 +125,23 @@ class Backend:
             fused = fused.addcmul(views[j], shares[:, j : j + 1])
         return fused.to(views[0].dtype)
 
+    def take(self, x: Tensor, rows: Tensor) -> Tensor:
+        return x.index_select(0, rows)
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor, patches: Patches, heads: int) -> Tensor:
         """softmax(q kᵀ / √d) v for each head, within each patch. All four are (rows, heads · d)."""
         if not len(q):
             return q + k + v
         members, valid = patches.members, patches.valid
         q, k, v = (
-            x.index_select(0, members.flatten()).view(*members.shape, heads, -1).transpose(1, 2)
+            self.take(x, members.flatten()).view(*members.shape, heads, -1).transpose(1, 2)
             for x in (q, k, v)
         )
-        out = F.scaled_dot_product_attention(
-            q, k, v, None if valid is None else valid[:, None, None]
-        )
-        return out.transpose(1, 2).reshape(members.numel(), -1).index_select(0, patches.slots)
+        with nullcontext() if sizes_are_fixed() else attention_for_changing_shapes():
+            out = F.scaled_dot_product_attention(
+                q, k, v, None if valid is None else valid[:, None, None]
+            )
+        return self.take(out.transpose(1, 2).reshape(members.numel(), -1), patches.slots)
 
     def layer_norm(self, x: Tensor, norm: nn.LayerNorm, residual: Tensor | None = None) -> Tensor:
         """norm(x) + residual, in the type of `x`, which autocast would widen."""

@@ -6,6 +6,7 @@ Row counts are never specialised on and nothing is autotuned, so a new scan comp
 import os
 
 import torch
+from torch import Tensor
 
 from ....errors import InputError
 from ..kernels import KernelBackend
@@ -32,3 +33,8 @@ class TritonBackend(KernelBackend):
         if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
             raise InputError(f"the triton backend runs on a CUDA GPU, not on {device}")
         super().__init__(device)
+
+    def take(self, x: Tensor, rows: Tensor) -> Tensor:
+        if x.requires_grad or x.stride(1) != 1:
+            return super().take(x, rows)
+        return mixing.take(x, rows.contiguous())

@@ -8,34 +8,54 @@ from dataclasses import dataclass
 from functools import cache
 
 import torch
+import torch.nn.functional as F
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from ...sparse.epilogue import GELU, Epilogue
 from ...sparse.grid import GridMap
-from ...sparse.kernel_map import KernelMap, TransposedMap
+from ...sparse.kernel_map import ImageMap, KernelMap, TransposedMap
 from .runtime import block_for, blocks, dot_precision, launch
-
-TILE = 128
 
 
 @dataclass(frozen=True)
 class Tiles:
-    order: Tensor  # (tiles · TILE,) output row at each place, or -1
-    sources: Tensor  # (tiles, K, TILE) input rows, for the offsets in use first
+    order: Tensor  # (tiles · rows,) output row at each place, or -1
+    sources: Tensor  # (tiles, K, rows) input rows, for the offsets in use first
     offsets: Tensor  # (tiles, K) which offsets those are
     counts: Tensor  # (tiles,) how many
 
 
 def pack(weight: Tensor, dtype: torch.dtype) -> Tensor:
-    return weight.detach().to(dtype, memory_format=torch.contiguous_format).contiguous()
+    packed = weight.detach().to(dtype, memory_format=torch.contiguous_format).contiguous()
+    return _aligned(packed, axis=1)
 
 
-def tuning(in_channels: int, out_channels: int, itemsize: int) -> dict[str, int]:
+def _aligned(x: Tensor, axis: int) -> Tensor:
+    """Zeros fill the channels up to a multiple of 16; other rows cannot be loaded ahead."""
+    spare = -x.shape[axis] % 16
+    return F.pad(x, (0, 0) * (x.ndim - 1 - axis) + (0, spare)) if spare else x
+
+
+def tile_rows(kernel_map: KernelMap | None) -> int:
+    """Small tiles skip more of a sparse kernel's offsets; large ones read the weights less."""
+    return 128 if kernel_map is None or isinstance(kernel_map, ImageMap) else 64
+
+
+@cache
+def tuning(
+    rows: int, pointwise: bool, in_channels: int, out_channels: int, itemsize: int
+) -> dict[str, int]:
+    """From a sweep on an H100, within the 99 KB of shared memory that every Ampere card has."""
     columns = block_for(out_channels, 256 // itemsize)
-    depth = block_for(in_channels, 128 // itemsize)
-    return dict(BN=columns, BK=depth, num_warps=8 if columns > 64 else 4, num_stages=5)
+    depth = block_for(
+        in_channels if in_channels % 64 == 0 else min(in_channels, 32), 128 // itemsize
+    )
+    # Rows that are found through a table take two pipeline stages for each buffer.
+    stages = (3 if in_channels > 2 * depth else 2) if pointwise else 5
+    warps = 8 if pointwise and columns > 64 else 4
+    return dict(BM=rows, BN=columns, BK=depth, num_warps=warps, num_stages=stages)
 
 
 def convolve(
@@ -51,11 +71,13 @@ def convolve(
     if not len(out):
         return out
     plan = tuple(vars(tiles(kernel_map)).values()) if kernel_map else (None,) * 4
-    options = tuning(in_channels, out_channels, x.dtype.itemsize)
+    options = tuning(
+        tile_rows(kernel_map), kernel_map is None, in_channels, out_channels, x.dtype.itemsize
+    )
     launch(
         _convolve,
-        (blocks(len(out), TILE) * blocks(out_channels, options["BN"]),),
-        x,
+        (blocks(len(out), options["BM"]) * blocks(out_channels, options["BN"]),),
+        _aligned(x, axis=1),
         packed,
         out,
         *plan,
@@ -69,7 +91,6 @@ def convolve(
         int(bool(epilogue and epilogue.late_residual)),
         GELU=bool(epilogue and epilogue.slope == GELU),
         PRECISION=dot_precision(x),
-        BM=TILE,
         **options,
     )
     return out
@@ -77,16 +98,16 @@ def convolve(
 
 def tiles(kernel_map: KernelMap) -> Tiles:
     if "tiles" not in kernel_map.cache:
-        table = kernel_map.table
-        (offsets, rows), count, order = table.shape, blocks(table.shape[1], TILE), None
+        table, size = kernel_map.table, tile_rows(kernel_map)
+        (offsets, rows), count, order = table.shape, blocks(table.shape[1], size), None
         origin = kernel_map.forward if isinstance(kernel_map, TransposedMap) else kernel_map
         if 8 < offsets < 32 and isinstance(origin, GridMap):
             patterns, bits = table.new_empty(rows), _bit_places(origin.kernel, table.device)
-            launch(_patterns, (count,), table, bits, patterns, rows, offsets, BM=TILE)
+            launch(_patterns, (count,), table, bits, patterns, rows, offsets, BM=size)
             order = patterns.argsort()
-        shapes = (count * TILE,), (count, offsets, TILE), (count, offsets), (count,)
+        shapes = (count * size,), (count, offsets, size), (count, offsets), (count,)
         parts = [table.new_empty(shape) for shape in shapes]
-        launch(_plan, (count,), table, order, *parts, rows, offsets, BM=TILE)
+        launch(_plan, (count,), table, order, *parts, rows, offsets, BM=size)
         kernel_map.cache["tiles"] = Tiles(*parts)
     return kernel_map.cache["tiles"]
 

@@ -1,4 +1,4 @@
-"""Gated fusion of two or three views in one pass, and its gradient in another."""
+"""Gated fusion of two or three views in one kernel, and its gradient in another."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .runtime import block_for, blocks, launch
+from .runtime import block_for, blocks, dot_precision, launch
 from .weight_gradient import weight_gradient
 
-VOTES = 16  # columns of the votes' gradient: three for each view, padded for the matrix units
+BLOCK = 64
+VOTES = 16  # columns for a view's votes: the fewest that the matrix units take
 
 
 def gate(views: Sequence[Tensor], weight: Tensor) -> Tensor:
@@ -22,15 +23,10 @@ def gate(views: Sequence[Tensor], weight: Tensor) -> Tensor:
 def gate_gradient(
     views: Sequence[Tensor], weight: Tensor, grad: Tensor
 ) -> tuple[list[Tensor], Tensor]:
-    grad_views, votes = (
-        [torch.empty_like(view) for view in views],
-        grad.new_empty((len(grad), VOTES)),
-    )
+    grad_views = [torch.empty_like(view) for view in views]
+    votes = grad.new_empty((3, len(grad), VOTES))
     _run(views, weight, grad_views, grad, votes)
-    sums = [
-        weight_gradient(votes, view, None)[0, 3 * i : 3 * i + len(views)]
-        for i, view in enumerate(views)
-    ]
+    sums = [weight_gradient(part, view, None)[0, : len(views)] for part, view in zip(votes, views)]
     return grad_views, torch.stack(sums)
 
 
@@ -42,70 +38,37 @@ def _run(
     votes: Tensor | None,
 ) -> None:
     rows, width = views[0].shape
-    channels = block_for(width, 1 << 16)
-    block = max(2048 // channels, 1)
     tensors = [group[i % len(group)] for group in (views, outs) for i in range(3)]
+    options = dict(
+        VIEWS=len(views), PRECISION=dot_precision(views[0]), BM=BLOCK, BC=block_for(width, 32)
+    )
     launch(
         _gate,
-        (blocks(rows, block),),
+        (blocks(rows, BLOCK),),
         *tensors,
         weight,
         grad,
         votes,
         rows,
         width,
-        VIEWS=len(views),
-        BM=block,
-        BC=channels,
+        num_stages=3,
+        **options,
     )
 
 
 @triton.jit
 def _weights(
     WEIGHT: tl.tensor, view: tl.constexpr, channel: tl.tensor, width: tl.tensor, VIEWS: tl.constexpr
-) -> tuple:
-    first = WEIGHT + view * VIEWS * width + channel
-    inside = (channel < width) & (view < VIEWS)
-    third = tl.load(first + 2 * width, inside & (VIEWS > 2), 0.0)
-    return tl.load(first, inside, 0.0), tl.load(first + width, inside, 0.0), third
+) -> tl.tensor:
+    """(16, channels). A view that is absent votes alike for all, which the softmax ignores."""
+    vote = tl.arange(0, 16)[:, None]
+    inside = (vote < VIEWS) & (channel < width) & (view < VIEWS)
+    return tl.load(WEIGHT + (view * VIEWS + vote) * width + channel, inside, 0.0)
 
 
 @triton.jit
-def _dot(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.sum(a * b, 1, keep_dims=True)
-
-
-@triton.jit
-def _votes(
-    x: tl.tensor,
-    WEIGHT: tl.tensor,
-    view: tl.constexpr,
-    channel: tl.tensor,
-    width: tl.tensor,
-    VIEWS: tl.constexpr,
-) -> tuple:
-    """A view that is absent gives every view the same vote, which the softmax ignores."""
-    a, b, c = _weights(WEIGHT, view, channel, width, VIEWS)
-    return tl.sigmoid(_dot(x, a)), tl.sigmoid(_dot(x, b)), tl.sigmoid(_dot(x, c))
-
-
-@triton.jit
-def _back(
-    direct: tl.tensor,
-    a: tl.tensor,
-    b: tl.tensor,
-    c: tl.tensor,
-    WEIGHT: tl.tensor,
-    view: tl.constexpr,
-    channel: tl.tensor,
-    width: tl.tensor,
-    VIEWS: tl.constexpr,
-) -> tuple:
-    """A view's gradient, and its columns of the votes' gradient, from those of its three votes."""
-    wa, wb, wc = _weights(WEIGHT, view, channel, width, VIEWS)
-    column = tl.arange(0, 16)[None, :] - 3 * view
-    columns = tl.where(column == 0, a, tl.where(column == 1, b, tl.where(column == 2, c, 0.0)))
-    return direct + a * wa + b * wb + c * wc, columns
+def _column(values: tl.tensor, index: tl.constexpr) -> tl.tensor:
+    return tl.sum(tl.where(tl.arange(0, 16)[None, :] == index, values, 0.0), 1, keep_dims=True)
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -122,65 +85,62 @@ def _gate(
     rows: tl.tensor,
     width: tl.tensor,
     VIEWS: tl.constexpr,
+    PRECISION: tl.constexpr,
     BM: tl.constexpr,
     BC: tl.constexpr,
 ) -> None:
-    row, channel = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None], tl.arange(0, BC)[None, :]
-    place, inside = row.to(tl.int64) * width + channel, (row < rows) & (channel < width)
-    x, y = (
-        tl.load(X + place, inside, 0.0).to(tl.float32),
-        tl.load(Y + place, inside, 0.0).to(tl.float32),
+    row, vote = (
+        (tl.program_id(0).to(tl.int64) * BM + tl.arange(0, BM))[:, None],
+        tl.arange(0, 16)[None, :],
     )
-    z = tl.load(Z + place, inside & (VIEWS > 2), 0.0).to(tl.float32)
-    xa, xb, xc = _votes(x, WEIGHT, 0, channel, width, VIEWS)
-    ya, yb, yc = _votes(y, WEIGHT, 1, channel, width, VIEWS)
-    za, zb, zc = _votes(z, WEIGHT, 2, channel, width, VIEWS)
-    a, b, c = tl.exp(xa + ya + za), tl.exp(xb + yb + zb), tl.exp(xc + yc + zc) * (VIEWS - 2)
-    scale = 1 / (a + b + c)
-    a, b, c = a * scale, b * scale, c * scale
-    if GRAD is None:
-        tl.store(OUT_X + place, a * x + b * y + c * z, inside)
-    else:
-        grad = tl.load(GRAD + place, inside, 0.0).to(tl.float32)
-        da, db, dc = _dot(grad, x), _dot(grad, y), _dot(grad, z)
-        mean = a * da + b * db + c * dc
-        da, db, dc = a * (da - mean), b * (db - mean), c * (dc - mean)
-        dx, vx = _back(
-            a * grad,
-            da * xa * (1 - xa),
-            db * xb * (1 - xb),
-            dc * xc * (1 - xc),
-            WEIGHT,
-            0,
-            channel,
-            width,
-            VIEWS,
-        )
-        dy, vy = _back(
-            b * grad,
-            da * ya * (1 - ya),
-            db * yb * (1 - yb),
-            dc * yc * (1 - yc),
-            WEIGHT,
-            1,
-            channel,
-            width,
-            VIEWS,
-        )
-        dz, vz = _back(
-            c * grad,
-            da * za * (1 - za),
-            db * zb * (1 - zb),
-            dc * zc * (1 - zc),
-            WEIGHT,
-            2,
-            channel,
-            width,
-            VIEWS,
-        )
-        tl.store(OUT_X + place, dx, inside)
-        tl.store(OUT_Y + place, dy, inside)
-        tl.store(OUT_Z + place, dz, inside & (VIEWS > 2))
-        tl.store(
-            VOTES + row.to(tl.int64) * 16 + tl.arange(0, 16)[None, :], vx + vy + vz, row < rows
-        )
+    vx, vy, vz = (
+        tl.zeros((BM, 16), tl.float32),
+        tl.zeros((BM, 16), tl.float32),
+        tl.zeros((BM, 16), tl.float32),
+    )
+    slope = tl.zeros((BM, 16), tl.float32)  # the gradient of each view's share
+    kind = X.dtype.element_ty
+    for first in range(0, width, BC):
+        channel = first + tl.arange(0, BC)[None, :]
+        place, inside = row * width + channel, (row < rows) & (channel < width)
+        x, y = tl.load(X + place, inside, 0.0), tl.load(Y + place, inside, 0.0)
+        z = tl.load(Z + place, inside & (VIEWS > 2), 0.0)
+        vx = tl.dot(x, tl.trans(_weights(WEIGHT, 0, channel, width, VIEWS).to(kind)), vx, PRECISION)
+        vy = tl.dot(y, tl.trans(_weights(WEIGHT, 1, channel, width, VIEWS).to(kind)), vy, PRECISION)
+        vz = tl.dot(z, tl.trans(_weights(WEIGHT, 2, channel, width, VIEWS).to(kind)), vz, PRECISION)
+        if GRAD is not None:
+            grad = tl.load(GRAD + place, inside, 0.0).to(tl.float32)
+            slope += tl.where(vote == 0, tl.sum(grad * x, 1)[:, None], 0.0)
+            slope += tl.where(vote == 1, tl.sum(grad * y, 1)[:, None], 0.0)
+            slope += tl.where(vote == 2, tl.sum(grad * z, 1)[:, None], 0.0)
+    vx, vy, vz = tl.sigmoid(vx), tl.sigmoid(vy), tl.sigmoid(vz)
+    shares = tl.where(vote < VIEWS, tl.exp(vx + vy + vz), 0.0)
+    shares /= tl.sum(shares, 1, keep_dims=True)
+    a, b, c = _column(shares, 0), _column(shares, 1), _column(shares, 2)
+    if GRAD is not None:  # back through the softmax and the sigmoids
+        slope = shares * (slope - tl.sum(shares * slope, 1, keep_dims=True))
+        dx, dy = (slope * vx * (1 - vx)).to(kind), (slope * vy * (1 - vy)).to(kind)
+        dz = (slope * vz * (1 - vz)).to(kind)
+        tl.store(VOTES + row * 16 + vote, dx, row < rows)
+        tl.store(VOTES + (row + rows) * 16 + vote, dy, row < rows)
+        tl.store(VOTES + (row + rows + rows) * 16 + vote, dz, row < rows)
+    for first in range(0, width, BC):
+        channel = first + tl.arange(0, BC)[None, :]
+        place, inside = row * width + channel, (row < rows) & (channel < width)
+        if GRAD is None:
+            fused = a * tl.load(X + place, inside, 0.0) + b * tl.load(Y + place, inside, 0.0)
+            tl.store(
+                OUT_X + place, fused + c * tl.load(Z + place, inside & (VIEWS > 2), 0.0), inside
+            )
+        else:
+            above = tl.load(GRAD + place, inside, 0.0)
+            wx, wy = (
+                _weights(WEIGHT, 0, channel, width, VIEWS),
+                _weights(WEIGHT, 1, channel, width, VIEWS),
+            )
+            wz = _weights(WEIGHT, 2, channel, width, VIEWS)
+            tl.store(OUT_X + place, tl.dot(dx, wx.to(kind), a * above, PRECISION), inside)
+            tl.store(OUT_Y + place, tl.dot(dy, wy.to(kind), b * above, PRECISION), inside)
+            tl.store(
+                OUT_Z + place, tl.dot(dz, wz.to(kind), c * above, PRECISION), inside & (VIEWS > 2)
+            )

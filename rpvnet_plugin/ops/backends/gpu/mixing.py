@@ -35,6 +35,46 @@ def mix(x: Tensor, mix: RowMix, maximum: bool = False) -> Tensor:
     return out
 
 
+def take(x: Tensor, rows: Tensor) -> Tensor:
+    """x[rows], which torch does at a fraction of the memory's speed when rows are short."""
+    out, channels = x.new_empty((len(rows), x.shape[1])), block_for(x.shape[1], 1 << 16)
+    block = max(4096 // channels, 1)
+    launch(
+        _take,
+        (blocks(len(out), block),),
+        x,
+        out,
+        rows,
+        *out.shape,
+        x.stride(0),
+        BM=block,
+        BC=channels,
+    )
+    return out
+
+
+@triton.jit(do_not_specialize=["rows"])
+def _take(
+    X: tl.tensor,
+    OUT: tl.tensor,
+    INDEX: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
+    stride: tl.tensor,
+    BM: tl.constexpr,
+    BC: tl.constexpr,
+) -> None:
+    row, channel = (
+        (tl.program_id(0).to(tl.int64) * BM + tl.arange(0, BM))[:, None],
+        tl.arange(0, BC)[None, :],
+    )
+    source, inside = (
+        tl.load(INDEX + row, row < rows, 0).to(tl.int64),
+        (row < rows) & (channel < width),
+    )
+    tl.store(OUT + row * width + channel, tl.load(X + source * stride + channel, inside), inside)
+
+
 @triton.jit(do_not_specialize=["rows"])
 def _mix(
     X: tl.tensor,

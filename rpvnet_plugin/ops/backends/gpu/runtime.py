@@ -1,5 +1,6 @@
 """Launching Triton kernels."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -11,7 +12,8 @@ def launch(
 ) -> None:
     """Run `kernel` on the device of its first argument, unless there is nothing to do."""
     if all(grid):
-        with torch.cuda.device(first.get_device()):
+        elsewhere = first.is_cuda and first.get_device() != torch.cuda.current_device()
+        with torch.cuda.device(first.device) if elsewhere else nullcontext():
             kernel[grid](first, *arguments, **options)
 
 

@@ -1,5 +1,7 @@
 """A sparse convolution's weight gradient, over exactly the pairs of rows that each offset joins."""
 
+from functools import cache
+
 import torch
 import triton
 import triton.language as tl
@@ -11,20 +13,25 @@ from .runtime import block_for, blocks, dot_precision, launch
 SHARE = 2048  # pairs that one program sums before it adds to the result
 
 
-def tuning(in_channels: int, out_channels: int, itemsize: int) -> dict[str, int]:
+@cache
+def tuning(pointwise: bool, in_channels: int, out_channels: int, itemsize: int) -> dict[str, int]:
     inputs, outputs = (
         block_for(in_channels, 256 // itemsize),
         block_for(out_channels, 256 // itemsize),
     )
     return dict(
-        BI=inputs, BO=outputs, BP=64, num_warps=8 if inputs * outputs > 8192 else 4, num_stages=5
+        BI=inputs,
+        BO=outputs,
+        BP=64,
+        num_warps=8 if inputs * outputs > 8192 else 4,
+        num_stages=3 if pointwise else 5,
     )
 
 
 def weight_gradient(x: Tensor, grad: Tensor, kernel_map: KernelMap | None) -> Tensor:
     offsets, (rows, out_channels) = len(kernel_map.table) if kernel_map else 1, grad.shape
     sums = x.new_zeros((offsets, x.shape[1], out_channels), dtype=torch.float32)
-    options = tuning(x.shape[1], out_channels, x.dtype.itemsize)
+    options = tuning(kernel_map is None, x.shape[1], out_channels, x.dtype.itemsize)
     parts = blocks(x.shape[1], options["BI"]) * blocks(out_channels, options["BO"])
     launch(
         _weight_gradient,
