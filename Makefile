@@ -9,13 +9,19 @@ CONSTRAINTS = $(shell $(BIN)/python -c "import sys; print('-c constraints.txt' *
 unexport SCAN
 export DEMO_SCAN := $(value SCAN)
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/.demo
 	$(BIN)/rpvnet demo --out demo_out $${DEMO_SCAN:+-- "$$DEMO_SCAN"}
 
 test: .venv/.test
 	$(BIN)/pytest $(ARGS)
+
+# Every GPU test, then each model's inference and training step beside spconv-triton's.
+gpu: .venv/.test
+	$(BIN)/pip install spconv-triton
+	$(BIN)/pytest -m gpu -n 4
+	$(BIN)/rpvnet bench --train --batch-size 4 $${DEMO_SCAN:+-- "$$DEMO_SCAN"}
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ model = dict(
     scales=2,
     width=32,
     patch_size=64,
-    alpha=0.05,
+    alpha=1.0,  # in so short a run, 0.05 leaves the KL terms too small to matter
 )
 
 train_pipeline = _base_.train_pipeline[:-1] + [

@@ -45,5 +45,7 @@ Models:
   - Name: distill-tiny
     In Collection: Distill3D
     Config: configs/distill/distill-tiny.py
+    Weights: weights/distill-tiny.safetensors
     Metadata:
-      Training Data: SemanticKITTI
+      Training Data: SemanticKITTI (28 scans)
+      SHA256: cec6242d1c963627dc9fbc447d374beb03156b69c69bd3855e6fc793da67d182

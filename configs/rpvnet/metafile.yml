@@ -6,6 +6,13 @@ Collections:
     README: projects/RPVNet/README.md
 
 Models:
+  - Name: rpvnet-tiny
+    In Collection: RPVNet
+    Config: configs/rpvnet/rpvnet-tiny.py
+    Weights: weights/rpvnet-tiny.safetensors
+    Metadata:
+      Training Data: SemanticKITTI (28 scans)
+      SHA256: fde953a1365ab151e48e6c4c201698805b38a25fcec0beae5f2d922350c388b3
   - Name: rpvnet_semantickitti
     In Collection: RPVNet
     Config: configs/rpvnet/rpvnet_semantickitti.py

@@ -58,10 +58,10 @@ train_dataloader = dict(
     batch_size=3, sampler=dict(type="InfiniteSampler"), dataset=dict(pipeline=train_pipeline)
 )
 
-train_cfg = dict(by_epoch=False, max_iters=6000, val_interval=2000)
+train_cfg = dict(by_epoch=False, max_iters=5000, val_interval=1000)
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.006, weight_decay=0.05))
 param_scheduler = [dict(type="OneCycleLR", eta_max=0.006, pct_start=0.1, by_epoch=False)]
 default_hooks = dict(
-    checkpoint=dict(by_epoch=False, interval=2000), logger=dict(log_metric_by_epoch=False)
+    checkpoint=dict(by_epoch=False, interval=1000), logger=dict(log_metric_by_epoch=False)
 )
 log_processor = dict(by_epoch=False)

@@ -1,5 +1,6 @@
 """Timing models as users run them, beside their arithmetic floor and the spconv backend."""
 
+import gc
 import statistics
 import sys
 import time
@@ -74,6 +75,7 @@ def _measure(job: Job, scans: Sequence[Scan]) -> Timing:
         multiply_adds *= 3 * job.batch_size
         work = [_training_step(first.model, levelled, job.batch_size, predictor.precision)]
     if device.type == "cuda":
+        gc.collect()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
     with use_backend(predictor.backend):

@@ -61,11 +61,16 @@ class LanguageHead(PointHead):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def cosines(self, features: Tensor, vectors: Tensor) -> Tensor:
-        """(N, len(vectors)) float32 cosines between the points' embeddings and unit vectors."""
-        embedding = self.embed(features)
+        """(N, len(vectors)) float32 cosines between the points' embeddings and unit vectors.
+
+        An embedding f W is never formed: its squared length is f (W Wᵀ) fᵀ, a far smaller product.
+        """
+        assert self.embed.bias is not None
         with torch.autocast(features.device.type, enabled=False):
-            embedding = embedding.float()
-            return embedding @ vectors.T / embedding.norm(dim=1, keepdim=True).clamp(min=1e-6)
+            f = F.pad(features.float(), (0, 1), value=1)
+            weight = torch.cat([self.embed.weight[0], self.embed.bias[None]])
+            squared = (f @ (weight @ weight.T) * f).sum(1, keepdim=True)
+            return f @ (weight @ vectors.T) * squared.clamp(min=1e-12).rsqrt()
 
     def loss_and_logits(self, features: Tensor, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         losses, logits = super().loss_and_logits(features, labels)

@@ -132,6 +132,11 @@ class Backend:
         """softmax(q kᵀ / √d) v for each head, within each patch. All four are (rows, heads · d)."""
         if not len(q):
             return q + k + v
+        if q.is_cpu and q.dtype == torch.bfloat16:  # torch's CPU attention is faster in float32
+            with torch.autocast("cpu", enabled=False):
+                return Backend.attend(self, q.float(), k.float(), v.float(), patches, heads).to(
+                    q.dtype
+                )
         members, valid = patches.members, patches.valid
         q, k, v = (
             self.take(x, members.flatten()).view(*members.shape, heads, -1).transpose(1, 2)
