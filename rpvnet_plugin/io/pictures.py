@@ -83,7 +83,8 @@ def _range_view(xyz: np.ndarray, colors: np.ndarray) -> Image.Image:
     """From the sensor, +x in the middle."""
     across = np.hypot(xyz[:, 0], xyz[:, 1])
     azimuth, elevation = np.arctan2(xyz[:, 1], xyz[:, 0]), np.arctan2(xyz[:, 2], across)
-    low, high = np.percentile(elevation, (0.2, 99.8))
+    away = across > min(2.0, across.max() / 2)  # the carrier's own returns lie at any angle
+    low, high = np.percentile(elevation[away] if away.any() else elevation, (0.2, 99.8))
     rows = (high - elevation) / max(high - low, 1e-3) * (RANGE_SIZE[1] - 34) + 28
     columns = (0.5 - azimuth / (2 * np.pi)) * (RANGE_SIZE[0] - 1)
     shade = 0.5 + 0.5 * np.exp(-across / 25)

@@ -1,4 +1,4 @@
-"""Compile every Triton kernel for the given GPU architectures, with no GPU; print their names."""
+"""Compile every Triton kernel for the given GPU architectures, with no GPU; print what is made."""
 
 import sys
 from types import SimpleNamespace
@@ -19,14 +19,14 @@ def compile_only(kernel, grid, *arguments, **options):
     assert compiled.asm["cubin"]
     target = compiled.metadata.target.arch
     assert compiled.metadata.shared <= (227 * 1024 if target == 90 else SHARED_MEMORY), kernel
-    print(target, compiled.name)
+    print(target, compiled.name, compiled.hash)
 
 
-def call_every_kernel(backend):
-    cells = torch.randint(8, (50, 3))
+def call_every_kernel(backend, rows):
+    cells = torch.arange(rows)[:, None].expand(-1, 3)
     grid, index = SparseGrid.from_cells(cells[:, 0] * 0, cells)
-    kernel_map, table, rows = grid.neighbours(), grid.adjacency(), len(grid)
-    backend.search(grid.keys, grid.keys, grid.keys[:9], 3, 1)
+    kernel_map, table = grid.neighbours(), grid.adjacency()
+    backend.search(grid.keys, grid.keys, torch.arange(9), 3, 1)
     sources, weights = backend.corners(table, index.cell, cells.float())
     for dtype, width in [(torch.float16, 256), (torch.bfloat16, 19), (torch.float32, 128)]:
         x, weight = torch.ones(rows, width, dtype=dtype), torch.ones(27, width, width, dtype=dtype)
@@ -45,7 +45,7 @@ def call_every_kernel(backend):
         backend.run_weight_gradient(x, x, used)
     x = torch.ones(rows, 32, dtype=torch.float16)
     backend.run_mix(x, RowMix.even(sources, weights, rows))
-    backend.run_mix(x, RowMix(*index.groups, None, 50, long_rows=True), maximum=True)
+    backend.run_mix(x, RowMix(*index.groups, None, rows, long_rows=True), maximum=True)
     gpu.mixing.take(x, index.cell)
     backend.run_gate([x, x], torch.ones(2, 2, 32))
     backend.run_gate_gradient([x, x, x], torch.ones(3, 3, 32), x)
@@ -65,4 +65,6 @@ if __name__ == "__main__":
             get_current_stream=lambda device: 0,
         )
         triton.runtime.driver.set_active(driver)
-        call_every_kernel(gpu.TritonBackend)
+        for rows in (50, 64, 1):  # Triton would specialise on a multiple of 16, and on 1
+            call_every_kernel(gpu.TritonBackend, rows)
+            print()

@@ -9,7 +9,7 @@ import pytest
 import rpvnet_plugin
 
 
-def test_every_kernel_compiles_for_ampere_and_hopper():
+def test_every_kernel_compiles_for_ampere_and_hopper_once_for_all_point_counts():
     pytest.importorskip("triton", minversion="3")
     folder = Path(rpvnet_plugin.__file__).parent / "ops/backends/gpu"
     launched = {
@@ -24,6 +24,7 @@ def test_every_kernel_compiles_for_ampere_and_hopper():
     )
     assert run.returncode == 0, run.stderr
     assert len(launched) > 10
-    assert set(run.stdout.splitlines()) == {
-        f"{arch} {name}" for arch in (80, 90) for name in launched
-    }
+    rounds = [block.splitlines() for block in run.stdout.strip().split("\n\n")]
+    assert rounds == [rounds[0]] * 3 + [rounds[3]] * 3
+    compiled = {line.rsplit(" ", 1)[0] for line in rounds[0] + rounds[3]}
+    assert compiled == {f"{arch} {name}" for arch in (80, 90) for name in launched}

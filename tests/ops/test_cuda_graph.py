@@ -6,7 +6,6 @@ from rpvnet_plugin.apis.predictor import Predictor
 from rpvnet_plugin.apis.zoo import build_model
 from rpvnet_plugin.datasets.simulator import simulate_street
 from rpvnet_plugin.models import PointBatch
-from rpvnet_plugin.ops.backends import gpu
 
 pytestmark = [
     pytest.mark.gpu,
@@ -51,21 +50,3 @@ def test_replay_stays_right_as_scans_grow_shrink_and_spread(config):
             (labels, confidence), (expected, sure) = graphed(points), plain(points)
         assert (labels != expected).sum() <= len(points) // 500
         assert (abs(confidence - sure) > 0.01).sum() <= len(points) // 500
-
-
-def test_a_new_point_count_compiles_nothing():
-    def variants():
-        kernels = [
-            k for module in vars(gpu).values() for k in getattr(module, "__dict__", {}).values()
-        ]
-        return sum(
-            len(cache[0]) for k in kernels for cache in getattr(k, "device_caches", {}).values()
-        )
-
-    model, points = build_model(CONFIGS[0]).cuda(), torch.tensor(simulate_street(0).points).cuda()
-    counts = []
-    for size in (100_000, 4096, 4097, 17, 1):
-        with torch.no_grad(), torch.autocast("cuda"):
-            model({"points": [points[:size]]})
-        counts.append(variants())
-    assert counts == [counts[0]] * 5 and counts[0] > 5
