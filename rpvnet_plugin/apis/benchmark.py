@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from ..models.layers import ConvLayer
 from ..ops import use_backend
 from ..structures import Scan
-from .predictor import PRECISIONS
+from .predictor import PRECISIONS, at_precision
 from .segmenter import Segmenter
 
 
@@ -67,7 +67,7 @@ def _measure(job: Job, scans: Sequence[Scan]) -> Timing:
     predictor, device = segmenter.predictor, segmenter.predictor.device
     levelled = [torch.tensor(first.level(s, first.estimate(s)), device=device) for s in scans]
     work: list[Callable[[], object]] = [lambda s=scan: segmenter(s.points) for scan in scans]  # type: ignore[misc]
-    with use_backend(predictor.backend), _autocast(device, predictor.precision):
+    with use_backend(predictor.backend), at_precision(device, predictor.precision):
         multiply_adds = statistics.mean(
             count_multiply_adds(first.model, points) for points in levelled
         )
@@ -145,14 +145,6 @@ def matrix_rate(device: torch.device, precision: str) -> float:
     return rows * width * width / min(median_seconds([route], device) for route in routes)
 
 
-def _autocast(device: torch.device, precision: str) -> Any:
-    return (
-        ExitStack()
-        if precision == "float32"
-        else torch.autocast(device.type, PRECISIONS[precision])
-    )
-
-
 def _training_step(
     model: Any, scans: Sequence[Tensor], batch_size: int, precision: str
 ) -> Callable[[], None]:
@@ -170,7 +162,7 @@ def _training_step(
 
     def step() -> None:
         points, samples = zip(*(next(examples) for _ in range(batch_size)))
-        with _autocast(points[0].device, precision):
+        with at_precision(points[0].device, precision):
             losses = model({"points": points}, samples, "loss")
         model.parse_losses(losses)[0].backward()
         optimizer.step()

@@ -1,6 +1,6 @@
 """A model's fastest route from an array of points to labels."""
 
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from ..models import PointBatch
 from ..models.segmentors import PointSegmentor
 from ..ops import backend_for, use_backend
 from ..ops.cuda_graph import Replayer
+from ..upstream import autocast_dtype
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -24,6 +25,15 @@ def default_precision(device: torch.device, backend: str) -> str:
 
         return "bfloat16" if HAS_BFLOAT16 else "float32"
     return "float32"
+
+
+def at_precision(device: torch.device, precision: str) -> AbstractContextManager[object]:
+    """Autocast to `precision`, whatever autocast the caller is under."""
+    if precision != "float32":
+        return torch.autocast(device.type, PRECISIONS[precision], cache_enabled=False)
+    return (
+        torch.autocast(device.type, enabled=False) if autocast_dtype(device.type) else nullcontext()
+    )
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -76,15 +86,7 @@ class Predictor:
         return labels, confidence
 
     def _label(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        with ExitStack() as stack:
-            stack.enter_context(torch.no_grad())
-            stack.enter_context(use_backend(self.backend))
-            if self.precision != "float32":
-                stack.enter_context(
-                    torch.autocast(
-                        self.device.type, PRECISIONS[self.precision], cache_enabled=False
-                    )
-                )
+        with torch.no_grad(), use_backend(self.backend), at_precision(self.device, self.precision):
             batch = PointBatch.from_scans([points], self.max_range)
             labels, confidence = backend_for(points).decide(self.model.logits(batch))
             real = batch.real

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import torch
 import typer
+from rich import box
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
@@ -69,19 +70,15 @@ def bench(
     if as_json:
         print(json.dumps({"hardware": hardware, "peer": package, "results": rows}, indent=2))
     else:
-        Console(width=max(Console().width, 120)).print(_table(rows, hardware, package))
+        Console(width=max(Console().width, 130)).print(_table(rows, hardware, package))
 
 
 def _table(rows: list[dict[str, Any]], hardware: str, package: str | None) -> Table:
-    table = Table(
-        "model", "task", "precision", title=f"{hardware}; {rows[0]['points']:,} points per scan"
-    )
-    for heading in (
-        "ms",
-        "floor ms",
-        "GB",
-        *((f"{package} ms", "GB", "speed-up") if package else ()),
-    ):
+    table = Table(title=f"{hardware}; {rows[0]['points']:,} points per scan", box=box.SIMPLE_HEAD)
+    for heading in ("model", "task", "precision"):
+        table.add_column(heading, no_wrap=True)
+    peer_headings = [f"{package} ms", "GB", "speed-up"] if package else []
+    for heading in ("ms", "floor ms", "GB", *peer_headings):
         table.add_column(heading, justify="right")
     for row in rows:
         figures = [1e3 * row["seconds"], 1e3 * row["floor_seconds"], row["peak_bytes"] / 1e9]

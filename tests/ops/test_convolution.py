@@ -213,3 +213,24 @@ def test_spconv_gives_our_values(kernel, stride):
                 else [out, layer(out, grid.neighbours(kernel, stride).transposed())]
             )
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+class InWorker(torch.utils.data.Dataset):
+    def __init__(self, work):
+        self.work = work
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return self.work()
+
+
+def test_the_cpu_kernels_also_run_in_a_forked_loader_worker():
+    layer, x = ConvLayer(16, 16).eval(), torch.randn(500, 16)
+    work = torch.no_grad()(lambda: layer(x))
+    expected = work()
+    loader = torch.utils.data.DataLoader(
+        InWorker(work), None, num_workers=1, multiprocessing_context="fork"
+    )
+    assert next(iter(loader)).equal(expected)

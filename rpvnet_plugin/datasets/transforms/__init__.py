@@ -11,7 +11,7 @@ from .images import (
 )
 from .loading import LoadScan, PackScan
 from .mixing import SwapBeams, SwapSector
-from .sensors import RandomBeamDrop, RandomColumnDrop, RandomIntensity
+from .sensors import RandomBeamDrop, RandomBeamFill, RandomColumnDrop, RandomIntensity
 
 __all__ = [
     "InstanceCutMix",
@@ -20,6 +20,7 @@ __all__ = [
     "PackScan",
     "PackScanWithImages",
     "RandomBeamDrop",
+    "RandomBeamFill",
     "RandomColumnDrop",
     "RandomImageColour",
     "RandomImageCrop",

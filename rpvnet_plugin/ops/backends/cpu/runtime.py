@@ -1,16 +1,20 @@
 """Memory and threads for the numba kernels."""
 
 import math
+import os
+import sys
 import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numba.core import event
 from torch import Tensor
 
 from ....errors import InputError
@@ -20,10 +24,38 @@ _ALIGNMENT = 64
 _POOLED_BYTES = range(1 << 17, 1 << 28)
 _free: defaultdict[int, list[np.ndarray]] = defaultdict(list)
 _launch_lock = threading.Lock()  # numba's fallback thread pool aborts if entered twice
+_pool_owner: int | None = None  # the process that started numba's threads
 
-Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
-parallel: Compiler = numba.njit(parallel=True, nogil=True, cache=True, error_model="numpy")
-serial: Compiler = numba.njit(nogil=True, cache=True, error_model="numpy")
+_OPTIONS: dict[str, Any] = dict(nogil=True, cache=True, error_model="numpy")
+serial: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(**_OPTIONS)
+
+
+class parallel:
+    """Compiles a kernel with a `prange` for `launch`, and without threads for a forked process."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.threaded = numba.njit(parallel=True, **_OPTIONS)(function)
+        twin = FunctionType(function.__code__, function.__globals__)
+        twin.__qualname__ += "_serial"  # numba's cache tells kernels apart by name
+        self.unthreaded = serial(twin)
+
+
+class _FirstCompilation(event.Listener):
+    """Explains the pause to whoever is watching. Kernels found in the cache raise no event."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith(__package__)
+        if ours and not self.said and sys.stderr.isatty():
+            self.said = True
+            print("Compiling CPU kernels. Later runs will find them cached.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def empty(*shape: int, dtype: torch.dtype) -> Tensor:
@@ -46,15 +78,20 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(window).view(dtype).view(shape).detach()
 
 
-def launch(kernel: Callable[..., None], *arguments: Any) -> None:
+def launch(kernel: parallel, *arguments: Any) -> None:
     """Run `kernel(threads, *arguments)` on as many threads as torch is set to use."""
+    global _pool_owner
+    _pool_owner = _pool_owner or os.getpid()
+    if _pool_owner != os.getpid():  # OpenMP's threads do not survive a fork
+        kernel.unthreaded(1, *arguments)
+        return
     wanted = torch.get_num_threads()
     threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     with _launch_lock:
         numba.set_num_threads(threads)
         if torch.get_num_threads() != wanted:  # numba's first start resets OpenMP's count
             torch.set_num_threads(wanted)
-        kernel(threads, *arguments)
+        kernel.threaded(threads, *arguments)
 
 
 def is_half(x: Tensor) -> bool:
