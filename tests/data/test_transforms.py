@@ -157,16 +157,3 @@ def test_cutmix_stands_rare_objects_on_free_ground(simulated_kitti, seed):
         # The affine map from the bank's copy shows where its foot was set down.
         fit = np.linalg.lstsq(np.c_[shape[:, :3], np.ones(len(new))], new[:, :3], rcond=None)[0]
         assert KDTree(first[0][ground, :3]).query(fit[3])[0] < 0.01
-
-
-def test_invented_beams_lie_on_the_ground_halfway_between_the_real_ones(simulated_kitti):
-    real, classes, _ = unpack(load(simulated_kitti))
-    fill = t.RandomBeamFill(factors=[2], above=(-10, -10), spacing=0.4, error=0, prob=1)
-    points, labels, pasted = unpack(load(simulated_kitti, fill))
-    upper = angles(real)[1] > -10
-    assert np.array_equal(labels[pasted], classes[upper])
-    road = labels[pasted] == 8
-    assert np.array_equal(points[pasted][road, 2], real[upper][road, 2]) and road.sum() > 100
-    moved = angles(points[pasted])[1] - angles(real[upper])[1]
-    assert np.median(moved[road]) == pytest.approx(-0.2, abs=0.01)
-    assert np.median(moved[labels[pasted] == 12]) == pytest.approx(0.2, abs=0.01)

@@ -11,7 +11,7 @@ from .images import (
 )
 from .loading import LoadScan, PackScan
 from .mixing import SwapBeams, SwapSector
-from .sensors import RandomBeamDrop, RandomBeamFill, RandomColumnDrop, RandomIntensity
+from .sensors import RandomBeamDrop, RandomColumnDrop, RandomIntensity
 
 __all__ = [
     "InstanceCutMix",
@@ -20,7 +20,6 @@ __all__ = [
     "PackScan",
     "PackScanWithImages",
     "RandomBeamDrop",
-    "RandomBeamFill",
     "RandomColumnDrop",
     "RandomImageColour",
     "RandomImageCrop",

@@ -10,10 +10,8 @@ from mmcv.transforms import BaseTransform
 from mmdet3d.registry import TRANSFORMS
 
 from ...structures.sensor import SensorProfile, SensorSpec
-from .cutmix import GROUND
 from .geometry import noise
-from .mixing import class_table
-from .sample import Sample, add, azimuth, elevation, keep, points_of
+from .sample import Sample, azimuth, elevation, keep, points_of
 
 
 @TRANSFORMS.register_module()
@@ -48,45 +46,6 @@ class RandomBeamDrop(BaseTransform):
             kept[: int(np.random.uniform(0, self.crop) / spacing)] = False
             beam = ((elevation(points_of(sample)) - bottom) / spacing + 0.5).astype(np.intp)
             keep(sample, kept.take(beam, mode="clip"))
-        return sample
-
-
-@TRANSFORMS.register_module()
-class RandomBeamFill(BaseTransform):
-    """Invent beams between the upper ones, as sensors that crowd theirs near the horizon have.
-
-    Args:
-        factors: How many times as many beams there are afterwards.
-        above: The range from which the lowest elevation to fill is drawn.
-        spacing: Between the real beams there.
-        error: The standard deviation of an invented beam's height, in metres.
-        ground: The classes whose points move along the ground; the others move up.
-    """
-
-    def __init__(
-        self,
-        factors: Sequence[int] = (2, 2, 3),
-        above: tuple[float, float] = (-15.0, -5.0),
-        spacing: float = 0.35,
-        error: float = 0.025,
-        ground: Sequence[str] | None = None,
-        prob: float = 0.5,
-    ) -> None:
-        self.factors, self.above, self.spacing, self.error = factors, above, spacing, error
-        self.ground, self.prob = ground, prob
-
-    def transform(self, sample: Sample) -> Sample:
-        if np.random.rand() < self.prob:
-            angles, factor = elevation(points_of(sample)), np.random.choice(self.factors)
-            rows = np.flatnonzero(angles > np.random.uniform(*self.above))
-            points, classes = points_of(sample)[rows], sample["pts_semantic_mask"][rows]
-            flat = class_table(sample["dataset"].taxonomy, self.ground, GROUND)[classes]
-            dip, reach = np.maximum(-angles[rows], 1), np.hypot(points[:, 0], points[:, 1])
-            for step in np.arange(1, factor) * self.spacing / factor:
-                new = points.copy()
-                new[:, :2] *= np.where(flat, dip / (dip + step), 1)[:, None]
-                new[:, 2] += ~flat * reach * np.radians(step) + np.random.normal(0, self.error)
-                add(sample, new, classes)
         return sample
 
 
