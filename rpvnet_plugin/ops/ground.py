@@ -50,16 +50,33 @@ def fit_ground(
     side = np.sign(np.where(np.abs(offsets) > 0.3, offsets, normals[:, 2]))
     normals, offsets = normals * side[:, None], offsets * side
 
-    voters = points[: SAMPLE // 4].astype(np.float32)
-    heights = voters @ normals.T.astype(np.float32) + offsets.astype(np.float32)
-    on = (np.abs(heights) < tolerance).sum(axis=0, dtype=np.int16)
-    under = (heights < -5 * tolerance).sum(axis=0, dtype=np.int16)
+    voters = points[: SAMPLE // 4]
+    on, under = _votes(voters.T.astype(np.float32, order="C"), normals, offsets, tolerance)
     allowed = (side != 0) & (normals[:, 2] >= np.cos(np.radians(max_tilt)))
     scores = (on - under / 2) * allowed * (0.2 + 0.8 * normals[:, 2].clip(0))
     best = scores.argmax()
     if scores[best] <= 0.02 * len(voters):
         return None
     return _refine(Plane(normals[best], offsets[best]), points, 2 * tolerance)
+
+
+@njit(nogil=True, cache=True)
+def _votes(
+    voters: np.ndarray, normals: np.ndarray, offsets: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """How many of the (3, N) voters lie on each plane, and how many well under it.
+
+    As a matrix product this would wake BLAS's threads, which then spin against the model's.
+    """
+    counts, (x, y, z) = np.empty((2, len(normals)), np.int64), (voters[0], voters[1], voters[2])
+    for plane in range(len(normals)):
+        (a, b, c), on, under = normals[plane], 0, 0
+        for i in range(len(x)):
+            height = a * x[i] + b * y[i] + c * z[i] + offsets[plane]
+            on += abs(height) < tolerance
+            under += height < -5 * tolerance
+        counts[0, plane], counts[1, plane] = on, under
+    return counts
 
 
 def _sample(xyz: np.ndarray, radius: float) -> np.ndarray:
