@@ -51,7 +51,7 @@ class Replayer:
         if recording is None or len(points) > len(recording.points):
             return None
         # Copied by torch, here and below, because it uses every core.
-        recording.points[: len(points)] = torch.from_numpy(np.require(points, requirements="CW"))
+        recording.points[: len(points)] = torch.from_numpy(np.require(points, None, ["C", "W"]))
         recording.points[len(points) :] = 0
         recording.graph.replay()
         torch.cuda.current_stream().synchronize()

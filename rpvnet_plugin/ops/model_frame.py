@@ -17,7 +17,7 @@ def to_model_frame(points: np.ndarray, sensor: SensorProfile, own: SensorProfile
     figures = np.array(
         [*turn, sensor.height - own.height, (sensor.max_range / unit) ** 2, gain], np.float32
     )
-    return _move(np.require(points, np.float32, "CW").ravel(), figures).reshape(-1, 4)
+    return _move(np.require(points, np.float32, ["C", "W"]).ravel(), figures).reshape(-1, 4)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

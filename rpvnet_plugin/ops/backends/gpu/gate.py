@@ -1,6 +1,7 @@
 """Gated fusion of two or three views in one kernel, and its gradient in another."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import triton
@@ -39,7 +40,7 @@ def _run(
 ) -> None:
     rows, width = views[0].shape
     tensors = [group[i % len(group)] for group in (views, outs) for i in range(3)]
-    options = dict(
+    options: dict[str, Any] = dict(
         VIEWS=len(views), PRECISION=dot_precision(views[0]), BM=BLOCK, BC=block_for(width, 32)
     )
     launch(
