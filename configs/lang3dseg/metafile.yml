@@ -21,5 +21,7 @@ Models:
   - Name: lang3dseg-tiny
     In Collection: Lang3DSeg
     Config: configs/lang3dseg/lang3dseg-tiny.py
+    Weights: weights/lang3dseg-tiny.safetensors
     Metadata:
+      SHA256: fc6bf21515f15035bbc2eab49a8a6abe6cef8cd9e9aaaab036f9d1f3279e6664
       Training Data: SemanticKITTI
