@@ -169,9 +169,13 @@ def _convolve_share(
     registers = amx.begin(steps) if done else np.empty(0, np.uint8)
     blocks = (rows + BLOCK - 1) // BLOCK
     whole = blocks >= 8 * threads  # then one thread takes all of a block's panels, and its input
+    # Each takes one run of blocks with an equal share of the work, and so mostly reads what it
+    # wrote itself in the layer before.
+    work = np.full(blocks, BLOCK) if pointwise else starts[:, -1] + np.int64(BLOCK)
+    owners = (work.cumsum() - work // 2) * threads // max(work.sum(), 1)
     for item in range(blocks * panels):
         block, panel = divmod(item, panels)
-        if (block if whole else item) % threads != thread:
+        if (owners[block] if whole else item % threads) != thread:
             continue
         first, count = block * BLOCK, min(BLOCK, rows - block * BLOCK)
         for row in range(BLOCK if pointwise else 0):

@@ -87,26 +87,27 @@ def _mix_share(
     # Rows that are read once come from memory, and are fetched ahead. The others are in cache.
     row_bytes, ahead = width * (2 if half else 4), np.uint64(0 if weighted else 16)
     places, factors = np.empty(longest + 1, np.int64), np.empty(longest + 1, np.float32)
-    for first in range(thread * CHUNK, rows, threads * CHUNK):
-        for row in range(first, min(first + CHUNK, rows)):
-            count = np.uint64(0)
-            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                if ahead and entry + ahead < len(sources):
-                    start = x + max(sources[entry + ahead], 0) * row_bytes
-                    for line in range(start, start + row_bytes, 64):
-                        prefetch(line)
-                places[count] = sources[entry] * width
-                factors[count] = weights[entry] if weighted else np.float32(1)
-                count += np.uint64(sources[entry] >= 0)
-            scale = splat(1 if weighted or maximum or count == 0 else 1 / count)
-            for lane in range(0, width, 2 * LANES):
-                other = min(lane + LANES, width - LANES)  # two vectors at a time
-                a = b = splat(-np.inf if maximum and count else 0)
-                for j in range(count):
-                    u, v = load(x, places[j] + lane, half), load(x, places[j] + other, half)
-                    if maximum:
-                        a, b = larger(a, u), larger(b, v)
-                    else:
-                        a, b = fma(splat(factors[j]), u, a), fma(splat(factors[j]), v, b)
-                store(out, row * width + lane, half, a * scale)
-                store(out, row * width + other, half, b * scale)
+    work = starts + 2 * np.arange(rows + 1)  # each thread takes one run of rows, of equal work
+    bounds = np.searchsorted(work, work[-1] * np.arange(thread, thread + 2) // threads)
+    for row in range(bounds[0], bounds[1]):
+        count = np.uint64(0)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            if ahead and entry + ahead < len(sources):
+                start = x + max(sources[entry + ahead], 0) * row_bytes
+                for line in range(start, start + row_bytes, 64):
+                    prefetch(line)
+            places[count] = sources[entry] * width
+            factors[count] = weights[entry] if weighted else np.float32(1)
+            count += np.uint64(sources[entry] >= 0)
+        scale = splat(1 if weighted or maximum or count == 0 else 1 / count)
+        for lane in range(0, width, 2 * LANES):
+            other = min(lane + LANES, width - LANES)  # two vectors at a time
+            a = b = splat(-np.inf if maximum and count else 0)
+            for j in range(count):
+                u, v = load(x, places[j] + lane, half), load(x, places[j] + other, half)
+                if maximum:
+                    a, b = larger(a, u), larger(b, v)
+                else:
+                    a, b = fma(splat(factors[j]), u, a), fma(splat(factors[j]), v, b)
+            store(out, row * width + lane, half, a * scale)
+            store(out, row * width + other, half, b * scale)
