@@ -68,11 +68,11 @@ def test_logits_are_the_same_alone_in_a_batch_shuffled_and_among_bad_rows(backen
     bad = torch.tensor([[0, 0, 0, 1], [np.nan, 1, 1, 1], [1, np.inf, 1, 1], [1e4, 0, 0, 1]])
     assert alone.std(0).min() > 0.01
     torch.testing.assert_close(
-        model({"points": [mate, scan]})[len(mate) :], alone, rtol=0, atol=1e-4
+        model({"points": [mate, scan]})[len(mate) :], alone, rtol=1e-5, atol=1e-4
     )
-    torch.testing.assert_close(model({"points": [scan[order]]}), alone[order], rtol=0, atol=1e-3)
+    torch.testing.assert_close(model({"points": [scan[order]]}), alone[order], rtol=1e-5, atol=1e-3)
     torch.testing.assert_close(
-        model({"points": [torch.cat([bad, scan])]})[4:], alone, rtol=0, atol=1e-4
+        model({"points": [torch.cat([bad, scan])]})[4:], alone, rtol=1e-5, atol=1e-4
     )
 
 

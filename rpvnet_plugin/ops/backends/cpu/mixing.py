@@ -87,7 +87,7 @@ def _mix_share(
     # Rows that are read once come from memory, and are fetched ahead. The others are in cache.
     row_bytes, ahead = width * (2 if half else 4), np.uint64(0 if weighted else 16)
     places, factors = np.empty(longest + 1, np.int64), np.empty(longest + 1, np.float32)
-    work = starts + 2 * np.arange(rows + 1)  # each thread takes one run of rows, of equal work
+    work = starts - starts[0] + 2 * np.arange(rows + 1)  # each thread takes one equal run of it
     bounds = np.searchsorted(work, work[-1] * np.arange(thread, thread + 2) // threads)
     for row in range(bounds[0], bounds[1]):
         count = np.uint64(0)
