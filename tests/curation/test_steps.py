@@ -17,7 +17,7 @@ from rpvnet_plugin.curation import (
 )
 from rpvnet_plugin.curation.labelling import first_run
 from rpvnet_plugin.datasets.simulator import SimulatedScan
-from rpvnet_plugin.datasets.simulator import objects as o
+from rpvnet_plugin.datasets.simulator import site as o
 from rpvnet_plugin.datasets.simulator.layouts import CAMERA_AXES, pinhole
 from rpvnet_plugin.datasets.simulator.scene import BOX, CYLINDER, Scene
 from rpvnet_plugin.errors import InputError

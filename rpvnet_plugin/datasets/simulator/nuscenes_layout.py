@@ -17,7 +17,7 @@ from ...geometry.transform_tree import rigid
 from ...io.results.output_folder import OutputFolder
 from ...structures import Camera, SensorProfile, Taxonomy
 from ..nuscenes import CAMERAS, scenes_of
-from . import objects as o
+from . import site as o
 from .layouts import CAMERA_AXES, claim, pinhole, write_bytes, write_image, write_masks
 from .sensors import SimulatedScan, simulate_street
 

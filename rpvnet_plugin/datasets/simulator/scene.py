@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry.moves import about_z
 from ...jit import compiled, helper
 
 BOX, CYLINDER, ELLIPSOID = range(3)
@@ -24,6 +23,7 @@ class Shape(NamedTuple):
     fill: float  # below 1 the shape is porous, and this share of its cells is solid
     reflectance: float
     dropout: float  # the share of rays that do not come back, as from glass
+    pitch: float = 0.0  # radians by which its z axis leans towards its x axis, after the yaw
 
 
 class Scene:
@@ -38,9 +38,14 @@ class Scene:
         self.headings = np.tile([1.0, 0, 0], (len(shapes), 1))  # along which they move
         columns = [np.array(column) for column in zip(*shapes)]
         self.kind, self.centre, self.half, self.yaw, label, self.fill = columns[:6]
-        self.reflectance, self.dropout = columns[6:]
+        self.reflectance, self.dropout, pitch = columns[6:]
         self.label = label.astype(np.uint32)
-        self.axes = np.array([about_z(yaw) for yaw in self.yaw])
+        cos, sin, upright, lean = np.cos(self.yaw), np.sin(self.yaw), np.cos(pitch), np.sin(pitch)
+        rows = [cos * upright, -sin, cos * lean, sin * upright, cos, sin * lean]
+        self.axes = np.stack([*rows, -lean, 0 * cos, upright], axis=1).reshape(-1, 3, 3)
+        along, across, up = self.half.T
+        # (shapes, 2): half the length and width of the ground that each covers
+        self.footprint = np.stack([abs(upright) * along + abs(lean) * up, across], axis=1)
 
     def after(self, seconds: float) -> "Scene":
         """The scene once its traffic has driven on for so long."""
@@ -49,25 +54,32 @@ class Scene:
         return later
 
     def cast(
-        self, origin: np.ndarray, rays: np.ndarray, reach: float
+        self, origin: np.ndarray, rays: np.ndarray, reach: float | np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For (N, 3) unit rays: the distance to the first hit, and its shape or -1."""
+        """Follow (N, 3) unit rays for `reach` metres, which may differ for each.
+
+        Returns the (N,) distances to the first hit, and the (N,) shapes hit, or -1.
+        """
         to_unit = self.axes.transpose(0, 2, 1) / self.half[:, :, None]
         starts = np.einsum("sij,sj->si", to_unit, origin - self.centre)
-        sectors, shapes = np.nonzero(self._sectors(origin, around=abs(starts[:, :2]).max(1) <= 1))
+        gaps = np.linalg.norm(origin - self.centre, axis=1) - np.linalg.norm(self.half, axis=1)
+        sectors, shapes = np.nonzero(self._sectors(origin))
         bounds = np.searchsorted(sectors, np.arange(SECTORS + 1))
-        sector = (np.arctan2(rays[:, 1], rays[:, 0]) * SECTORS / math.tau) // 1 % SECTORS
+        sector = np.floor(np.arctan2(rays[:, 1], rays[:, 0]) * (SECTORS / math.tau))
         return _first_hits(
-            np.array(origin, float), np.array(rays, float, order="C"), float(reach),
-            sector.astype(np.int64), bounds, shapes.copy(),
-            self.kind, starts, to_unit.copy(), self.fill,
+            np.array(origin, float), np.array(rays, float, order="C"),
+            np.full(len(rays), reach, float), sector.astype(np.int64) % SECTORS, bounds,
+            shapes.copy(), gaps, self.kind, starts, to_unit.copy(), self.fill,
         )  # fmt: skip
 
-    def _sectors(self, origin: np.ndarray, around: np.ndarray) -> np.ndarray:
+    def _sectors(self, origin: np.ndarray) -> np.ndarray:
         """(SECTORS, shapes): whether each shape's footprint reaches into each sector."""
-        centre = (self.centre - origin) @ [1, 1j, 0] + 1e-9
-        corners = self.half[:, :1] * [1, 1, -1, -1] + self.half[:, 1:2] * [1j, -1j, 1j, -1j]
-        spread = np.angle(1 + corners * (np.exp(1j * self.yaw) / centre)[:, None])
+        centre = ((self.centre - origin) * [1, 1j, 0]).sum(axis=1) + 1e-9
+        along, across = self.footprint.T
+        local = centre * np.exp(-1j * self.yaw)
+        around = (abs(local.real) <= along) & (abs(local.imag) <= across)
+        corners = along[:, None] * [1, 1, -1, -1] + across[:, None] * [1j, -1j, 1j, -1j]
+        spread = np.angle(1 + corners / local[:, None])
         step = math.tau / SECTORS
         first = ((np.angle(centre) + spread.min(axis=1)) // step).astype(np.int16)
         count = np.ptp(spread, axis=1) / step + 1
@@ -112,10 +124,11 @@ def _cell_noise(origin: np.ndarray, ray: np.ndarray, distance: float, size: floa
 def _first_hits(
     origin: np.ndarray,
     rays: np.ndarray,
-    reach: float,
+    reach: np.ndarray,
     sector: np.ndarray,
     bounds: np.ndarray,
     shapes: np.ndarray,
+    gaps: np.ndarray,
     kind: np.ndarray,
     starts: np.ndarray,
     to_unit: np.ndarray,
@@ -123,9 +136,11 @@ def _first_hits(
 ) -> tuple[np.ndarray, np.ndarray]:
     distance, hit = np.empty(len(rays)), np.empty(len(rays), np.int64)
     for i in range(len(rays)):
-        ray, nearest, found = rays[i], reach, -1
+        ray, nearest, found = rays[i], reach[i], -1
         for slot in range(bounds[sector[i]], bounds[sector[i] + 1]):
             s = shapes[slot]
+            if gaps[s] >= nearest:
+                continue
             t, leave = _span(kind[s], starts[s], to_unit[s], ray)
             t, leave = max(t, 0.0), min(leave, nearest)
             while fill[s] < 1 and t < leave:  # leaves come in clumps

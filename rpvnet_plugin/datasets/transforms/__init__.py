@@ -1,5 +1,6 @@
 """Registered pipeline steps."""
 
+from .casting import CastObjects
 from .cutmix import InstanceCutMix
 from .geometry import RandomPose, RandomRangeNoise
 from .images import (
@@ -10,5 +11,7 @@ from .images import (
     RandomImageFlip,
 )
 from .loading import LoadScan, PackScan
+from .merging import FillBetweenBeams, MergeSweeps, RandomRosette, RandomThinning
 from .mixing import SwapBeams, SwapSector
-from .sensors import RandomBeamDrop, RandomColumnDrop, RandomIntensity
+from .pavement import RandomPavement
+from .sensors import MisleadingIntensity, RandomBeamDrop, RandomColumnDrop, RandomIntensity

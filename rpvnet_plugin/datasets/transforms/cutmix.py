@@ -14,38 +14,13 @@ from ...geometry.model_frame import with_channels
 from ...geometry.moves import about_z, moved
 from ..base import ScanDataset, steps_of
 from ..instances import InstanceBank
+from .floor_plan import CELL, SIDE, FloorPlan
 from .loading import LoadScan
 from .mixing import class_table
 from .sample import Sample, add, points_of
 
-CELL = 0.25  # of the map of taken ground
-SIDE = 512  # that map's side, in cells
-CARRIER = 6  # half the side of the vehicle under the sensor, in cells
 SPOTS = 256  # ground points on offer in a scan
 TRIES = 24  # those tried for one object
-
-
-class FloorPlan:
-    """Which ground, seen from above, is taken. Everything off the map counts as taken."""
-
-    def __init__(self, obstacles: np.ndarray) -> None:
-        self.taken = np.ones((SIDE, SIDE), bool)
-        self.taken[1:-1, 1:-1] = False
-        self.taken[self._cells(obstacles[:, 0], obstacles[:, 1])] = True
-        carrier = slice(SIDE // 2 - CARRIER, SIDE // 2 + CARRIER)
-        self.taken[carrier, carrier] = True
-
-    @staticmethod
-    def _cells(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple((v / CELL + SIDE // 2).clip(0, SIDE - 1).astype(np.intp) for v in (x, y))
-
-    def claim(self, footprint: np.ndarray) -> bool:
-        """Take the cells under these x + iy positions, if all are free."""
-        cells = self._cells(footprint.real, footprint.imag)
-        if self.taken[cells].any():
-            return False
-        self.taken[cells] = True
-        return True
 
 
 @TRANSFORMS.register_module()
@@ -126,10 +101,6 @@ class InstanceCutMix(BaseTransform):
 
     def _place(self, shape: np.ndarray, spots: np.ndarray, plan: FloorPlan) -> np.ndarray | None:
         scale = np.random.uniform(*self.scale)
-        reach = [min(scale * shape[:, axis].max() + CELL, SIDE * CELL / 4) for axis in (0, 1)]
-        x, y = (np.linspace(-half, half, int(3 * half / CELL) + 2) for half in reach)
-        rectangle = (x[:, None] + 1j * y).ravel()
-        for spot, yaw in zip(spots, np.random.uniform(-np.pi, np.pi, len(spots))):
-            if plan.claim(rectangle * np.exp(1j * yaw) + complex(*spot[:2])):
-                return moved(shape, scale * about_z(yaw), spot)
-        return None
+        reach = np.minimum(scale * shape[:, :2].max(axis=0) + CELL, SIDE * CELL / 4)
+        place = plan.find_room(-reach, reach, spots)
+        return None if place is None else moved(shape, scale * about_z(place[1]), place[0])

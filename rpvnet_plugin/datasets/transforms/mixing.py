@@ -27,11 +27,16 @@ def class_table(taxonomy: Taxonomy, names: Sequence[str], flag: str) -> np.ndarr
     return taxonomy.table(names)
 
 
+def load_other(sample: Sample, index: int) -> Sample:
+    """Load another scan of the sample's data set, with the same columns."""
+    dataset = sample["dataset"]
+    info = dataset.scan_info(index)
+    return LoadScan(**sample.get("loaded", {})).transform({**info, "dataset": dataset})
+
+
 def other_scan(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """The points and classes of a random scan of the sample's data set."""
-    dataset = sample["dataset"]
-    info = dataset.scan_info(np.random.randint(len(dataset)))
-    other = LoadScan(**sample.get("loaded", {})).transform({**info, "dataset": dataset})
+    other = load_other(sample, np.random.randint(len(sample["dataset"])))
     return points_of(other), other["pts_semantic_mask"]
 
 

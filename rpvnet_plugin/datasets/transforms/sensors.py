@@ -105,3 +105,47 @@ class RandomIntensity(BaseTransform):
             distorted += noise(len(intensity), np.random.uniform(0, self.std))
             intensity[:] = distorted.clip(0, 1)
         return sample
+
+
+@TRANSFORMS.register_module()
+class MisleadingIntensity(BaseTransform):
+    """Replace the intensities by what a fourth column may hold instead, so a model learns to tell.
+
+    They are shuffled, inverted, given another response, or made to follow a coordinate or a class.
+    """
+
+    def __init__(self, prob: float = 0.2) -> None:
+        self.prob = prob
+
+    def transform(self, sample: Sample) -> Sample:
+        points, uniform = points_of(sample), np.random.uniform
+        if uniform() >= self.prob or not len(points):
+            return sample
+        true, classes = points[:, 3], sample["pts_semantic_mask"]
+        distance = np.sqrt(np.einsum("ij,ij->i", points[:, :3], points[:, :3]))
+        coordinate = (distance / 50, azimuth(points) / 360 + 0.5, elevation(points) / 40 + 0.7)
+        place = (*coordinate, points[:, 2] / 5 + 0.5)[np.random.randint(4)]
+        by_class = uniform(0.02, uniform(0.4, 0.9), classes.max() + 1)[classes]
+        false = (
+            lambda: np.random.permutation(true),
+            lambda: np.roll(true, np.random.randint(len(true))),
+            lambda: uniform(0.4, 1) - uniform(0.6, 1.5) * true,
+            lambda: _random_curve(true),
+            lambda: _random_curve(place),
+            lambda: (
+                true * 2 * _random_curve(place, most_knots=64)
+            ),  # a gain for each beam, or shade
+            lambda: by_class + uniform() * (true - true.mean()),
+            lambda: (
+                by_class * (1 + noise(len(true), uniform(0, 0.4))) * (0.5 + _random_curve(place))
+            ),
+        )[np.random.randint(8)]()
+        true[:] = (false + noise(len(true), uniform(0, 0.06))).clip(0, 1)
+        return sample
+
+
+def _random_curve(values: np.ndarray, most_knots: int = 10) -> np.ndarray:
+    """Map values from 0..1 into 0..1, along a random broken line."""
+    knots = np.random.randint(2, most_knots + 1)
+    heights = np.random.uniform(0, np.random.uniform(0.4, 1), knots)
+    return np.interp(values, np.linspace(0, 1, knots), heights)
