@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..checkpoints.provenance import inherited
+from ..drives.boxes import apply_boxes
 from ..errors import InputError
 from ..io.atomic import NoRoomError
+from ..io.boxes import read_boxes
 from ..io.results.output_folder import OutputFolder
 from ..io.results.record import Origin
 from ..io.results.writers import WRITERS, write_objects
 from ..io.ros.bags import Bag, Message, is_bag, open_bag, scan_name
 from ..io.ros.labelled_log import Encoded, LabelledLog, copied_topics, encode_result, open_log
 from ..io.ros.stamps import StampTables
-from ..structures import Scan, SensorProfile
+from ..structures import Scan, Segmentation, SensorProfile
 from .drives import Input, Labelled, Locate, Sweep, along_drives, split_files, topic_places
 from .overlap import in_background, in_threads
 from .segmenter import Segmenter
@@ -26,6 +28,7 @@ OBJECTS = "objects.csv"
 FORMATS = (*WRITERS, LOG)
 LABEL_BYTES = 4
 THREADS = 3  # that read, and as many again that write
+NO_BOXES = "no file of boxes has this scan's name, so the model labels its things too"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class FileRun:
     Args:
         fuse: Fuse each drive's sweeps over time, by the file of `poses` if there is one.
         images: Copy a bag's images into its log.
+        boxes: A folder with `<name>.txt` for each scan whose things are given as 3D boxes.
     """
 
     segmenter: Segmenter
@@ -62,8 +66,11 @@ class FileRun:
     fuse: bool = False
     poses: Path | None = None
     images: bool = False
+    boxes: Path | None = None
 
     def __post_init__(self) -> None:
+        if self.boxes and self.fuse and self.segmenter.instances:
+            raise InputError("boxes have no ids to track objects by; drop --fuse or --instances")
         self.out.licence = inherited(self.segmenter.model).licence
         self._per_scan = {suffix: WRITERS[suffix] for suffix in self.formats if suffix != LOG}
         if self.segmenter.instances:
@@ -79,6 +86,7 @@ class FileRun:
                 f"{scans[0]} is no bag, so it has no stamps or frames for --format mcap; "
                 "give only bags, or use --format pcd"
             )
+        self._check_boxes(named)
         if self._classes_due:
             self.out.check_classes(self.segmenter.taxonomy, partial(self._rewrites, named))
         self._check_one_drive(len(bags) + len({path.parent for path in files.values()}))
@@ -99,6 +107,15 @@ class FileRun:
             raise InputError(
                 f"{self.poses} can hold only one drive's poses, and the inputs have {drives}; "
                 "give one folder, or one bag and its --topic"
+            )
+
+    def _check_boxes(self, named: Mapping[str, Path]) -> None:
+        """Refuse a folder of boxes that has none for these inputs. A bag's are in a folder."""
+        places = [self.boxes / name for name in named] if self.boxes else []
+        if places and not any(place.is_dir() or Path(f"{place}.txt").is_file() for place in places):
+            raise InputError(
+                f"{self.boxes} has no boxes for these scans, such as {places[0]}.txt; "
+                "name each file as its scan's output is named"
             )
 
     def _rewrites(self, named: Mapping[str, Path], name: str) -> bool:
@@ -207,9 +224,18 @@ class FileRun:
         points = self.segmenter.level(sweep.scan, sweep.estimate)
         return Labelled(sweep, self.segmenter.label_file(sweep.scan, points, sweep.estimate))
 
+    def _apply_boxes(self, name: str, result: Segmentation) -> Segmentation:
+        if self.boxes is None:
+            return result
+        if not (path := self.boxes / f"{name}.txt").is_file():
+            return replace(result, notes=(*result.notes, NO_BOXES))
+        calibration = self.boxes.absolute().parent / "calib" / f"{name}.txt"
+        return apply_boxes(result, read_boxes(path, calibration))
+
     def _write(self, item: Labelled) -> tuple[Written, Message | None, Encoded | None]:
         """Write the scan's files. Returns their names, and what a log needs of it."""
-        input, result = item.sweep.input, item.result
+        input = item.sweep.input
+        result = self._apply_boxes(input.name, item.result)
         paths = []
         for suffix, write in self._per_scan.items():
             taxonomy = None if suffix in ("png", OBJECTS) else result.taxonomy

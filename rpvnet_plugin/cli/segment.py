@@ -62,6 +62,12 @@ def segment(
     ] = False,
     instances: Annotated[bool, typer.Option("--instances", help=INSTANCES_HELP)] = False,
     poses: Poses = None,
+    boxes: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="3D boxes, which decide the things: NAME.txt for each scan."
+        ),
+    ] = None,
     images: Annotated[
         bool, typer.Option("--images", help="Copy the bag's images into the labelled log.")
     ] = False,
@@ -97,8 +103,8 @@ def segment(
     if prompts is not None and rank == 0:
         print("Ids:", ", ".join(f"{i} {n}" for (i,), n in zip(taxonomy.raw_ids, taxonomy.names)))
     total = None if ranks > 1 or any(map(is_bag, named.values())) else len(named)
-    poses = poses and poses.expanduser()
-    run = FileRun(segmenter, folder, suffixes, topic, rank, ranks, fuse, poses, images)
+    poses, boxes = poses and poses.expanduser(), boxes and boxes.expanduser()
+    run = FileRun(segmenter, folder, suffixes, topic, rank, ranks, fuse, poses, images, boxes)
     report = Report("Segmenting", total, said=segmenter.notes, show_progress=rank == 0)
     paths: set[Path] = set()
     # Leave as Ctrl-C does, so that the files being written are finished or removed first.

@@ -15,6 +15,7 @@ RAW_CAMERAS = "calib_cam_to_cam.txt"
 RAW_LIDAR = "calib_velo_to_cam.txt"
 KITTI_360_CAMERAS = "perspective.txt"
 KITTI_360_LIDAR = "calib_cam_to_velo.txt"
+ODOMETRY_OR_OBJECT = "the calib.txt of KITTI's data_odometry_calib.zip, or an object frame's"
 
 
 def read_kitti_camera(path: Path, index: int, size: tuple[int, int] = (0, 0)) -> Camera:
@@ -22,14 +23,16 @@ def read_kitti_camera(path: Path, index: int, size: tuple[int, int] = (0, 0)) ->
 
     These files do not hold the images' `size` (width, height).
     """
-    table = KittiTable(
-        path, "the calib.txt of KITTI's data_odometry_calib.zip, or an object frame's"
-    )
+    projection = KittiTable(path, ODOMETRY_OR_OBJECT).matrix(f"P{index}", 3, 4)
+    return _rectified(projection, read_kitti_rectified_pose(path), size)
+
+
+def read_kitti_rectified_pose(path: Path) -> np.ndarray:
+    """The (4, 4) transform from the LiDAR to rectified camera 0, the frame of KITTI's boxes."""
+    table = KittiTable(path, ODOMETRY_OR_OBJECT)
     if table.has("Tr_velo_to_cam"):
-        pose = rigid(table.matrix("R0_rect", 3, 3)) @ table.pose("Tr_velo_to_cam")
-    else:
-        pose = table.pose("Tr")
-    return _rectified(table.matrix(f"P{index}", 3, 4), pose, size)
+        return rigid(table.matrix("R0_rect", 3, 3)) @ table.pose("Tr_velo_to_cam")
+    return table.pose("Tr")
 
 
 def read_kitti_raw_camera(folder: Path, index: int, rectified: bool) -> Camera:
