@@ -5,7 +5,6 @@ long as the whole fits the class's footprint.
 """
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..errors import InputError
 from ..geometry.sensor_estimate import BODY_REACH
 from ..jit import compiled, helper
 from ..structures import Taxonomy
+from ..structures.class_names import kind_of
 
 CELL = 0.1
 SIDE = 1 << 16  # cells along each axis, with the sensor in the middle
@@ -22,16 +22,16 @@ DIRECTIONS = 90  # over half a turn, along which extents are measured
 _ANGLES = np.arange(DIRECTIONS) * np.pi / DIRECTIONS
 _AXES = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
 
-# By class name: an object's greatest length and width, and the widest gap between its pieces.
+# By kind: an object's greatest length and width, and the widest gap between its pieces.
 FOOTPRINTS = {
     "car van": (5.6, 2.4, 1.8),
-    "truck bus trailer other-vehicle construction-vehicle vehicle": (18.0, 3.4, 2.5),
-    "bicycle motorcycle bicyclist motorcyclist cyclist rider": (2.5, 1.2, 0.8),
-    "person pedestrian people": (1.0, 0.9, 0.5),
-    "pole trunk traffic-sign traffic-cone": (1.2, 1.2, 0.5),
+    "truck bus tram trailer other-vehicle construction-vehicle vehicle": (18.0, 3.4, 2.5),
+    "bicycle motorcycle bicyclist motorcyclist rider": (2.5, 1.2, 0.8),
+    "person": (1.0, 0.9, 0.5),
+    "pole trunk traffic-sign traffic-cone bollard": (1.2, 1.2, 0.5),
     "barrier": (3.0, 1.0, 0.5),
 }
-BY_NAME = {name: size for names, size in FOOTPRINTS.items() for name in names.split()}
+BY_KIND = {kind: size for kinds, size in FOOTPRINTS.items() for kind in kinds.split()}
 UNKNOWN = (4.0, 4.0, 0.5)
 VEHICLE_LENGTH = 3.0  # longer classes may be what carries the sensor
 
@@ -51,11 +51,9 @@ def footprints_of(taxonomy: Taxonomy) -> np.ndarray:
 
     Where no class is flagged as a thing, as among prompts, those with known names count.
     """
-    plain = {
-        name: re.sub("[_ ]", "-", name.lower()).removeprefix("moving-") for name in taxonomy.names
-    }
-    things = taxonomy.things or [name for name in plain if plain[name] in BY_NAME]
-    sizes = [BY_NAME.get(plain[name], UNKNOWN) if name in things else (0, 0, 0) for name in plain]
+    kinds = {name: kind_of(name) for name in taxonomy.names}
+    things = taxonomy.things or [name for name in kinds if kinds[name] in BY_KIND]
+    sizes = [BY_KIND.get(kinds[name], UNKNOWN) if name in things else (0, 0, 0) for name in kinds]
     return np.array([*sizes, (0, 0, 0)], float)
 
 

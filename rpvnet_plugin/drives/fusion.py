@@ -13,7 +13,6 @@ from .tracks import MISSED, PATIENCE, Tracker, box_of, moved_boxes
 from .trajectory import Levelled, Place, Trajectory
 from .votes import Votes, likeliest
 
-BEHIND = 10  # sweeps that a track remembers
 LIFETIME = 20  # sweeps for which an unseen voxel is kept
 LEAD = 0.5  # of a vote; without later sweeps, this keeps close classes from taking turns
 MOVING = 0.5  # metres a second
@@ -113,8 +112,8 @@ class Fusion:
     def _new_stretch(self) -> _Stretch:
         return _Stretch(
             Votes(len(self._footprints) - 1, LIFETIME + self._ahead, 0.0 if self._ahead else LEAD),
-            Tracker(self._footprints, BEHIND + self._ahead + 1, itertools.count()),
-            Tracker(self._footprints, BEHIND + 1, self._ids),
+            Tracker(self._footprints, self._ahead, itertools.count()),
+            Tracker(self._footprints, 0, self._ids),
         )
 
     def _keep_what_moves(self, sweep: _Waiting, labels: np.ndarray, confidence: np.ndarray) -> None:

@@ -8,9 +8,8 @@ from ..geometry.transform_tree import inverted
 from ..structures import Segmentation
 from ..structures.found_object import FoundObject
 from .clusters import Clusters
-from .tracks import to_world
+from .tracks import LAST_ID, to_world
 
-LAST_ID = 65535  # a label file has 16 bits for it, so ids then start again at 1
 HEADED = 2.0  # metres a second, from which a velocity is clear enough to tell an object's front
 
 

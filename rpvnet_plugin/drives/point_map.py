@@ -1,5 +1,6 @@
 """One labelled cloud of a drive, without what moved."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -7,13 +8,13 @@ import numpy as np
 
 from ..jit import compiled
 from ..structures import Taxonomy
+from .clusters import footprints_of
 from .fusion import MOVING, Fused
 from .tracks import box_of, to_world
 from .voxel_table import VoxelTable
 
 VOXEL = 0.1  # metres; the map has one point in each
 MARGIN = 0.3  # metres around an object's box, for the points that were mislabelled
-MOVING_SWEEPS = 5  # an object that moved in so many, or in half of its sweeps, is left out
 X, Y, Z, INTENSITY, LABEL, LEAD, CONFIDENCE, OWNER = range(8)  # a voxel's columns
 
 
@@ -35,6 +36,9 @@ class PointMap:
         self._route: list[np.ndarray] = []
         self._measured: Counter[int] = Counter()  # sweeps with a velocity, by object
         self._moving: Counter[int] = Counter()
+        self._lengths = footprints_of(taxonomy)[:, 0]
+        self._first_seen: dict[int, np.ndarray] = {}  # each object's centre, in the world
+        self._departed: set[int] = set()  # the objects that have left that place
 
     def add(self, fused: Fused) -> None:
         place, clusters = fused.place, fused.clusters
@@ -46,6 +50,12 @@ class PointMap:
         ids, speeds = fused.ids[movable], np.linalg.norm(fused.velocities[movable], axis=1)
         self._measured.update(ids[speeds >= 0].tolist())
         self._moving.update(ids[speeds > MOVING].tolist())
+        centres = to_world(clusters.boxes[movable], place.pose)[:, 0]
+        lengths = self._lengths[clusters.labels[movable]]
+        for each, centre, length, speed in zip(ids.tolist(), centres, lengths, speeds):
+            travel = math.dist(centre, self._first_seen.setdefault(each, centre))
+            if speed > MOVING and travel > length:
+                self._departed.add(each)
 
         boxes = to_world(clusters.boxes[movable], np.eye(4))
         inside, _ = box_of(place.points, ~self._ground[fused.labels], boxes, MARGIN)
@@ -57,14 +67,10 @@ class PointMap:
         _enter(self._table.values, voxels, points, pose, fused.labels, fused.confidence, owners)
 
     def cloud(self) -> MapCloud:
-        """What has been added, which must be something."""
+        """The map, without objects that left their place or that moved in half of their sweeps."""
         rows = self._table.values[: self._table.count]
-        moved = [
-            each
-            for each, sweeps in self._moving.items()
-            if sweeps >= min(MOVING_SWEEPS, self._measured[each] / 2)
-        ]
-        rows = rows[~np.isin(rows[:, OWNER], moved)]
+        moved = [each for each, count in self._moving.items() if 2 * count >= self._measured[each]]
+        rows = rows[~np.isin(rows[:, OWNER], [*moved, *self._departed])]
         origin, labels = self._route[0], rows[:, LABEL].astype(np.int64)
         route = np.array(self._route) - origin
         return MapCloud(origin, rows[:, :LABEL].copy(), labels, rows[:, CONFIDENCE].copy(), route)

@@ -14,40 +14,51 @@ from .clusters import Clusters
 
 PATIENCE = 0.6  # for which an object may go unseen
 BASELINE = 1.0  # over which a velocity is measured
+JITTER = 0.045  # by which a sweep may be late
 TOP_SPEED = 7.0  # in an object's own greatest lengths a second: 7 m/s for a person, 39 for a car
 LONGEST = 6.0  # larger objects are no faster, and their centres no less certain
 LIKE_SIZE = 2.5  # a track changes only between classes whose lengths are within this ratio
 OTHER_CLASS = 0.5  # what a change of class adds to a match's distance
 MISSED = -1
+LAST_ID = 65535  # a label file has 16 bits for it, so written ids then start again at 1
 
 
 class Tracker:
-    """Remembers each track's class and box in the last `depth` sweeps, with the newest last."""
+    """Remembers each track's class and box in recent sweeps, with the newest last.
 
-    def __init__(self, footprints: np.ndarray, depth: int, new_ids: Iterator[int]) -> None:
+    It keeps the last `ahead` + 1 sweeps, and those of the `BASELINE` before them.
+    """
+
+    def __init__(self, footprints: np.ndarray, ahead: int, new_ids: Iterator[int]) -> None:
         self._lengths = footprints[:, 0].clip(max=LONGEST)
         self._new_ids = new_ids
-        self.times = np.full(depth, -np.inf)
+        self._ahead = ahead
+        self.times = np.full(ahead + 1, -np.inf)
         self.ids = np.zeros(0, np.int64)
-        self.labels = np.zeros((0, depth), np.int64)  # MISSED where it was not seen
-        self.boxes = np.zeros((0, depth, 4, 3))
+        self.labels = np.zeros((0, ahead + 1), np.int64)  # MISSED where it was not seen
+        self.boxes = np.zeros((0, ahead + 1, 4, 3))
         self.velocities = np.zeros((0, 3))  # NaN until it has been seen twice
 
     def update(self, clusters: Clusters, pose: np.ndarray, time: float) -> np.ndarray:
         """Take a sweep's clusters, and the `pose` of their frame. Returns each one's track."""
         boxes = to_world(clusters.boxes, pose)
-        alive = (self.labels[:, 1:] != MISSED).any(axis=1)
+        times = np.append(self.times, time)
+        expired = np.count_nonzero(self.times < times[-1 - self._ahead] - BASELINE - JITTER)
+        expired = min(expired, len(self.times) - 1)  # however slow the sensor, one sweep stays
+        alive = (self.labels[:, expired:] != MISSED).any(axis=1)
         self.ids, self.labels = self.ids[alive], self.labels[alive]
         self.boxes, self.velocities = self.boxes[alive], self.velocities[alive]
         tracks = self._match(boxes[:, 0], clusters.labels, time)
         new = np.count_nonzero(tracks < 0)
         tracks[tracks < 0] = len(self.ids) + np.arange(new)
 
-        self.ids = np.append(self.ids, np.fromiter(self._new_ids, np.int64, new))
+        in_use = set((self.ids % LAST_ID).tolist())
+        free_ids = (each for each in self._new_ids if each % LAST_ID not in in_use)
+        self.ids = np.append(self.ids, np.fromiter(free_ids, np.int64, new))
         self.velocities = np.append(self.velocities, np.full((new, 3), np.nan), axis=0)
-        self.times = np.append(self.times[1:], time)
-        self.labels = _advanced(self.labels, new, MISSED)
-        self.boxes = _advanced(self.boxes, new, 0)
+        self.times = times[expired:]
+        self.labels = _extend(self.labels[:, expired:], new, MISSED)
+        self.boxes = _extend(self.boxes[:, expired:], new, 0)
         self.labels[tracks, -1], self.boxes[tracks, -1] = clusters.labels, boxes
         _measure_velocities(self.boxes, self.labels, self.times, tracks, self.velocities)
         return tracks
@@ -114,10 +125,11 @@ def box_of(
     return found, around
 
 
-def _advanced(history: np.ndarray, new: int, empty: int) -> np.ndarray:
-    """Without the oldest sweep, and with room for the newest and for `new` tracks."""
-    longer = np.full((len(history) + new, *history.shape[1:]), empty, history.dtype)
-    longer[: len(history), :-1] = history[:, 1:]
+def _extend(history: np.ndarray, new: int, empty: int) -> np.ndarray:
+    """Make room in a (tracks, sweeps, ...) array for one more sweep and for `new` tracks."""
+    tracks, sweeps, *rest = history.shape
+    longer = np.full((tracks + new, sweeps + 1, *rest), empty, history.dtype)
+    longer[:tracks, :sweeps] = history
     return longer
 
 

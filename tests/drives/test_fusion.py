@@ -116,9 +116,10 @@ def test_the_map_has_the_parked_cars_and_not_the_traffic(scans, exact):
     assert len(world.cloud().points) <= len(cloud.points) * 1.001
 
 
-def restarts(sweeps):
-    path = Trajectory()
-    return [path.place(sweep, np.ones(len(sweep.points), bool)).restart for sweep in sweeps]
+def restarts(scans, spoil):
+    """As in fusion, the traffic is left out of the check."""
+    path, sweeps = Trajectory(), [level(s.points, Moment(spoil(s.pose))) for s in scans]
+    return [path.place(sweep, speeds_of(s) == 0).restart for sweep, s in zip(sweeps, scans)]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_a_gap_or_a_jump_starts_afresh_there_and_only_there(scans, change, note)
 
 def test_poses_that_stand_still_are_inverted_or_are_missing_do_not_fit(scans):
     for spoil in (lambda pose: scans[0].pose, np.linalg.inv, lambda pose: UNKNOWN_POSE):
-        notes = restarts([level(scan.points, Moment(spoil(scan.pose))) for scan in scans])
+        notes = restarts(scans, spoil)
         assert all(notes[1:4]) and sum(map(bool, notes)) >= 6  # a wall fits itself when shifted
 
 
