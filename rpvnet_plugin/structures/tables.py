@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..errors import InputError
@@ -44,15 +44,40 @@ def read_table(path: Path, columns: Mapping[str, str], needed: set[str]) -> list
     """
     lines = read_lines(path)
     for start, line in enumerate(lines, 1):
-        fields = [columns.get(field_name(cell)) for cell in split_cells(line)]
+        names = [field_name(cell) for cell in split_cells(line)]
+        fields = [columns.get(name) for name in names]
         if needed <= set(fields):
-            table = csv.reader(lines[start:], delimiter=_separator(line), skipinitialspace=True)
-            rows = (cells if cells and not cells[0].startswith("#") else () for cells in table)
-            filled = (
-                {f: c.strip() for f, c in zip(fields, row) if f and c.strip()} for row in rows
-            )
-            return [(number, row) for number, row in enumerate(filled, start + 1) if row]
+            if twice := [name for name in columns if names.count(name) > 1]:
+                raise InputError(f"{path}, line {start}: two columns are '{twice[0]}'; rename one")
+            return list(_read_rows(path, lines, start, fields))
     raise InputError(f"{path}: no line names the columns {', '.join(sorted(needed))}; add one")
+
+
+def _read_rows(
+    path: Path, lines: list[str], header: int, fields: list[str | None]
+) -> Iterator[tuple[int, dict]]:
+    """Read the lines below line number `header`. A quoted cell may span several."""
+    separator = _separator(lines[header - 1])
+    blank_row = separator * len(fields)  # which a quote that is never closed swallows too
+    table = csv.reader([*lines[header:], blank_row], delimiter=separator, skipinitialspace=True)
+    number = header + 1
+    try:
+        for cells in table:
+            has_run_on = header + table.line_num > number
+            if has_run_on and any(cell.count(separator) >= len(fields) - 1 for cell in cells):
+                raise csv.Error
+            # A column of the user's own may hold #N/A, so a comment there needs a space.
+            is_comment = cells and cells[0].startswith("#" if fields[0] else "# ")
+            row = {
+                field: cell.strip() for field, cell in zip(fields, cells) if field and cell.strip()
+            }
+            if row and not is_comment:
+                yield number, row
+            number = header + table.line_num + 1
+    except csv.Error:  # also raised for a cell of over 128 KB
+        raise InputError(
+            f'{path}, line {number}: a " opens a cell that swallows the next rows; remove it'
+        ) from None
 
 
 def _separator(line: str) -> str:

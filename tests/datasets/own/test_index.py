@@ -266,21 +266,8 @@ PAIRS = [
 LINES = ["{scan}", "./{scan}  # held out", "{scan} {labels}", "9,{scan}", "/old/{scan}", "{typo}"]
 
 
-@given(
-    pair=st.sampled_from(PAIRS),
-    frames=st.dictionaries(
-        st.tuples(
-            st.sampled_from(["a", "b b", "val", "a/test"]), st.sampled_from(["0", "7", "x1"])
-        ),
-        st.tuples(st.sampled_from(["", "", "train", "val", "test"]), st.sampled_from([1, 1, 1, 0])),
-        min_size=2,
-    ),
-    line=st.sampled_from(LINES),
-    inside=st.booleans(),
-)
-def test_any_folder_is_indexed_whole_or_refused_and_never_leaks(
-    rpvnet, tmp_path_factory, pair, frames, line, inside
-):
+def check_indexing(rpvnet, tmp_path_factory, pair, frames, line, inside):
+    """Returns whether the folder was accepted."""
     root = tmp_path_factory.mktemp("random")
     held_out, data_files, lists = set(), set(), {}
     for (place, name), (listed, has_labels) in frames.items():
@@ -309,10 +296,68 @@ def test_any_folder_is_indexed_whole_or_refused_and_never_leaks(
             rpvnet("index", root, "--out", out, "--classes", out / "classes.yaml")
         except InputError:
             assert contents() == before
-            return
+            return False
         tables.append(Index.read(out / "dataset.yaml").rows)
     assert tables[0] == tables[1] and before.items() <= contents().items()
     assert not {row.scan for row in tables[0] if row.split == "train"} & held_out
     named = [path for row in tables[0] for path in (row.scan, row.labels, row.other_file) if path]
     assert sorted(named) == sorted(data_files)
     assert all(row.note for row in tables[0] if row.split == "unused")
+    return True
+
+
+def test_any_folder_is_indexed_whole_or_refused_and_never_leaks(rpvnet, tmp_path_factory):
+    accepted = []
+
+    @given(
+        pair=st.sampled_from(PAIRS),
+        frames=st.dictionaries(
+            st.tuples(
+                st.sampled_from(["a", "b b", "val", "a/test"]),
+                st.sampled_from(["0", "7", "x1"]),
+            ),
+            st.tuples(
+                st.sampled_from(["", "", "train", "val", "test"]), st.sampled_from([1, 1, 1, 0])
+            ),
+            min_size=2,
+        ),
+        line=st.sampled_from(LINES),
+        inside=st.booleans(),
+    )
+    def check(**case):
+        accepted.append(check_indexing(rpvnet, tmp_path_factory, **case))
+
+    check()
+    assert np.mean(accepted) >= 0.2, "a refusal leaks nothing, so many folders must be accepted"
+
+
+def rows_of_table(text):
+    put(Path("dataset.yaml"), "root: .\nclasses: [a, b]\n")
+    put(Path("dataset.csv"), text)
+    return [(row.scan, row.split) for row in Index.read("dataset.yaml").rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "speed,scan,labels,split\n#N/A,0.bin,,train\n# 2,9.bin,,val\n3,1.bin,,val\n",
+        'scan,labels,split,mine\n#9.bin,,val,\n0.bin,,train,"rain,\nfog"\n1.bin,,val,5" pipe\n',
+    ],
+)
+def test_no_row_is_lost_to_what_a_users_own_column_holds(index, text):
+    assert rows_of_table(text) == [("0.bin", "train"), ("1.bin", "val")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('scan,labels,split,mine\n0.bin,,train,"wet\n1.bin,,val\n', 'line 2: a " opens'),
+        ('scan,labels,split,mine\n0.bin,,train,"wet\n1.bin,,val,\n2.bin,,val,"\n', "line 2: a"),
+        ('scan,labels,split,mine\n0.bin,,val,\n1.bin,,val,"\n' + "2.bin,,val,\n" * 20000, "line 3"),
+        ("scan,labels,split,Split\n0.bin,,train,val\n", "two columns are 'split'"),
+    ],
+    ids=["unclosed", "closed rows later", "in a long table", "twice"],
+)
+def test_a_table_that_would_lose_rows_or_splits_is_refused(index, text, cause):
+    with pytest.raises(InputError, match=cause):
+        rows_of_table(text)
