@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 from ..checkpoints.catalog import find_weights, has_weights
 from ..checkpoints.checkpoint import Checkpoint, latest_checkpoint
 from ..checkpoints.provenance import inherited
-from ..runtime.config.loading import parse_options
+from ..runtime.config.loading import parse_options, refuse_unread_weights
 from ..runtime.config.own_data import say, with_data
 from ..runtime.config.run_index import index_for
 from ..structures.licence import spell_licence
@@ -47,6 +47,8 @@ def train(
     resume = resume or cfg.get("resume")
     resumed = resume_from or (latest_checkpoint(Path(cfg.work_dir)) if resume else None)
     checkpoint = Checkpoint.read(find_weights(resumed)) if resumed else None
+    if not resumed:
+        refuse_unread_weights(cfg)
     data = options.data_options(data_root, classes, sensor, labels)
     cfg = with_data(cfg, index_for(cfg, data, checkpoint), data, checkpoint)
     if resumed:

@@ -3,6 +3,7 @@
 import ast
 import copy
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 from mmengine.config import Config, DictAction
 from mmengine.runner import Runner
 
-from ...checkpoints.catalog import CONFIG_SUFFIXES, ROOT, find_config
+from ...checkpoints.catalog import CONFIG_SUFFIXES, ROOT, find_config, has_weights, weights_named
 from ...errors import InputError
 from ...upstream.configs import add_config_prefix, read_config
 
@@ -23,6 +24,7 @@ SETTINGS = {
     *("activation_checkpointing", "compile", "efficient_conv_bn_eval"),
 }
 RATE = "optim_wrapper.optimizer.lr"
+WEIGHTS_KEY = re.compile("load|pretrain|weight|checkpoint|ckpt|init|from", re.IGNORECASE)
 
 add_config_prefix("rpvnet_plugin", (ROOT / "configs").resolve())
 
@@ -71,6 +73,19 @@ def with_options(
         raise InputError(f"{path} has no `model`; `rpvnet config` lists the training configs")
     cfg.setdefault("work_dir", str(Path("work_dirs", path.stem)))
     return cfg
+
+
+def refuse_unread_weights(cfg: Config) -> None:
+    """Refuse to train from scratch if an unread key, such as `pretrained`, names weights."""
+    in_use = [value for node in nodes([*cfg.values()]) for value in node.values()]
+    for key, value in () if cfg.get("load_from") else cfg.items():
+        if not (WEIGHTS_KEY.search(key) and isinstance(value, str)) or value in in_use:
+            continue
+        if has_weights(value) or weights_named(value):
+            raise InputError(
+                f"nothing reads {key}={value!r}, so the model would start from random weights; "
+                f"write load_from={value!r}, or {key}=None"
+            )
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.runtime import load_config
-from rpvnet_plugin.runtime.config.loading import parse_options
+from rpvnet_plugin.runtime.config.loading import parse_options, refuse_unread_weights
 from rpvnet_plugin.upstream.configs import FaithfulConfig
 
 AWKWARD = ["it's", 'a "b"', "{{fileDirname}}", "{{{$HOME:x}}}", "{{_base_.x}}", "a\\b\n", "ﬁ"]
@@ -80,3 +80,17 @@ def test_a_config_saved_on_windows_inherits_a_shipped_one(rpvnet, tmp_path):
 def test_a_rate_on_the_command_line_is_the_peak_of_a_one_cycle_schedule():
     cfg = load_config("rpvnet-tiny_finetune", options={"optim_wrapper.optimizer.lr": 1e-4})
     assert cfg.param_scheduler[0].eta_max == 1e-4
+
+
+@pytest.mark.parametrize("key", ["pretrained", "loadfrom", "init_weights"])
+@pytest.mark.parametrize("weights", ["rpvnet-tiny", "run/iter_10.pth"])
+def test_weights_under_a_key_that_nothing_reads_are_refused(key, weights, rpvnet, tmp_path):
+    path = tmp_path / "mine.py"
+    text = f'_base_ = "rpvnet_plugin::rpvnet/rpvnet-tiny.py"\n{key} = "{weights}"\n'
+    path.write_text(text)
+    with pytest.raises(InputError, match=f"nothing reads {key}.*load_from='{weights}'"):
+        rpvnet("train", path)
+    uses = f"load_from = {key}", f"model = dict(init_cfg=dict(type='Pretrained', checkpoint={key}))"
+    for use in (*uses, f"{key} = None"):
+        path.write_text(text + use)
+        refuse_unread_weights(load_config(path))
