@@ -14,8 +14,7 @@ from torch import nn
 from ..checkpoints.provenance import inherited
 from ..datasets.simulator import simulate_street
 from ..errors import InputError
-from ..geometry.mount import NO_GROUND
-from ..geometry.sensor_estimate import TOO_FEW, UNKNOWN_RANGE
+from ..geometry.sensor_estimate import UNKNOWN_RANGE
 from ..io import read_scan
 from ..io.atomic import atomic_path
 from ..io.scans.readers import READERS
@@ -100,8 +99,7 @@ def _fixed_sensor(segmenter: Segmenter, scan: Scan | None) -> tuple[SensorProfil
     """A whole profile, in which the mount and the intensity scale are stated or measured."""
     if scan is not None:
         estimate = segmenter.estimate(scan)
-        no_ground = NO_GROUND.partition("{")[0]
-        if TOO_FEW in estimate.notes or any(note.startswith(no_ground) for note in estimate.notes):
+        if estimate.has_few_returns or estimate.is_mount_assumed:
             raise InputError(
                 f"{scan.source} shows too little ground to tell the sensor's mount; give a fuller "
                 "scan, or `height` and `rotation` in a sensor file"

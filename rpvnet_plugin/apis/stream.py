@@ -14,7 +14,7 @@ from ..drives.trajectory import Levelled, Trajectory
 from ..errors import InputError
 from ..geometry.model_frame import level_move, rows_on_vehicle
 from ..geometry.moves import PlacedSweep, past_points
-from ..geometry.sensor_estimate import TOO_FEW, Estimate
+from ..geometry.sensor_estimate import Estimate
 from ..structures import Scan, Segmentation
 from ..structures.moment import Moment, is_rigid, point_delays
 
@@ -76,7 +76,7 @@ class Stream:
 
     def settle(self, sweeps: Sequence[tuple[Scan, Estimate]]) -> None:
         """Decide the unit and the intensity scale, from the first sweeps and their estimates."""
-        if sweeps := [sweep for sweep in sweeps if TOO_FEW not in sweep[1].notes]:
+        if sweeps := [sweep for sweep in sweeps if not sweep[1].has_few_returns]:
             scans, estimates = zip(*sweeps)
             middle = sorted(estimates, key=lambda e: e.sensor.intensity_scale)[len(scans) // 2]
             self._sensor = SettledSensor(self.segmenter.judge_intensity(scans, middle))

@@ -46,6 +46,7 @@ class Mount:
     rotation: Rotation
     notes: tuple[str, ...] = ()
     ground: Plane | None = None  # in the scan's frame, if it shows any
+    is_assumed: bool = False  # neither stated nor measured
 
 
 def estimate_mount(
@@ -66,7 +67,7 @@ def estimate_mount(
         if {"height", "rotation"} <= stated.keys():
             return default
         undone = "raised or lowered" if "rotation" in stated else "levelled"
-        return Mount(default.height, default.rotation, (NO_GROUND.format(undone),))
+        return Mount(default.height, default.rotation, (NO_GROUND.format(undone),), is_assumed=True)
 
     unturned = Plane(ground.normal @ turn, ground.offset)
     seen = _mount_over(unturned, own)

@@ -43,6 +43,8 @@ class Estimate:
     notes: tuple[str, ...]  # what was guessed, and what is suspicious
     intensity_notes: tuple[str, ...] = ()  # the subset of `notes` about intensity
     ground: Plane | None = field(default=None, compare=False)  # in the scan's frame, if it shows
+    has_few_returns: bool = False  # too few to estimate anything from
+    is_mount_assumed: bool = False  # it was neither stated nor measured
 
     def without_intensity(self, cause: str) -> "Estimate":
         """This estimate with intensities ignored, and a note that gives `cause`."""
@@ -64,7 +66,7 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
     if len(sample) < MIN_RETURNS:
         scale, _ = estimate_intensity(sample, stated.get("intensity_scale"), own, familiar=True)
         assumed = dict(_hardware_fields(own), height=own.height, intensity_scale=scale)
-        return Estimate(_completed(stated, assumed), (*scan.notes, TOO_FEW))
+        return Estimate(_completed(stated, assumed), (*scan.notes, TOO_FEW), has_few_returns=True)
 
     on_origin = check_origin(scan, sample, described=bool(stated.keys() - STORAGE))
     down, up = measure_field(sample)
@@ -82,7 +84,7 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
 
     notes = (*scan.notes, *on_origin, *mount.notes, *on_intensity)
     notes += (*_field_notes(sensor, down, up), *_body_notes(sensor, sample))
-    return Estimate(sensor, notes, on_intensity, mount.ground)
+    return Estimate(sensor, notes, on_intensity, mount.ground, is_mount_assumed=mount.is_assumed)
 
 
 def levelled_sensor(scan: Scan, stated: Mapping[str, Any]) -> SensorProfile:
