@@ -86,7 +86,9 @@ def test_commands_and_their_options_exist(page, options):
 @pytest.mark.parametrize("page", [page for page in PAGES if page.startswith("projects/")])
 def test_a_projects_configs_exist(page):
     code = code_of((ROOT / page).read_text("utf-8"))
-    named = re.findall(r"(?<![\w/-])[a-z][a-z0-9_-]*_(?:semantickitti|nuscenes)(?![\w(])", code)
+    named = re.findall(
+        r"(?<![\w/-])[a-z][a-z0-9_-]*_(?:semantickitti|nuscenes|starter)(?![\w(])", code
+    )
     assert named and set(named) <= set(shipped_configs())
 
 

@@ -39,10 +39,11 @@ SPOTS = 2048  # ground points on offer in a scan
 TRIES = 16  # those tried for one object
 SNUG = 0.15  # taken off an object's outline, so that it can touch a wall
 BRIGHT = 0.42  # the 90th percentile of KITTI's intensities, whose scale reflectances have
+LASERS = 128  # told apart by elevation, at a third of a degree
 SKY = 100.0  # the length of a ray that returned nothing
 
 
-def _in_a_crowd(site: Site) -> None:
+def _build_crowd(site: Site) -> None:
     """One person or several close together, perhaps by a post. Some are children."""
     rng = site.rng
     if rng.random() < 0.15:
@@ -54,7 +55,7 @@ def _in_a_crowd(site: Site) -> None:
         site = site.at(rng.uniform(-0.7, 0.7), rng.uniform(0.5, 1.0))
 
 
-def _in_a_row(build: Builder, site: Site) -> None:
+def _build_row(build: Builder, site: Site) -> None:
     """One parked two-wheeler or several side by side, perhaps locked to a post."""
     rng = site.rng
     gap, angle = rng.uniform(0.55, 1.1), rng.normal(0, 0.3)
@@ -64,15 +65,15 @@ def _in_a_row(build: Builder, site: Site) -> None:
         build(site.at(rng.normal(0, 0.12), place * gap, yaw=rng.normal(angle, 0.12)))
 
 
-def _light_vehicle(site: Site) -> None:
+def _build_car_or_van(site: Site) -> None:
     (car if site.rng.random() < 0.4 else van)(site)
 
 
-def _any_plant(site: Site) -> None:
+def _build_plant_or_hedge(site: Site) -> None:
     (hedge if site.rng.random() < 0.45 else plant)(site)
 
 
-def _any_truck(site: Site) -> None:
+def _build_truck(site: Site) -> None:
     truck(site, (2.6, 7) if site.rng.random() < 0.85 else (7, 13))
 
 
@@ -84,18 +85,18 @@ class Kind(NamedTuple):
 
 KINDS = {
     "bus": Kind(partial(bus, lengths=(6.5, 13)), 0.35, 20),
-    "truck": Kind(_any_truck, 0.5, 10),
+    "truck": Kind(_build_truck, 0.5, 10),
     "trailer": Kind(trailer, 0.1, 2),
-    "car": Kind(_light_vehicle, 0.8, 10),
+    "car": Kind(_build_car_or_van, 0.8, 10),
     "building": Kind(structure, 1.5, 0.02),
     "bicyclist": Kind(partial(bicycle, label=ids.BICYCLIST), 0.8, 2),
     "motorcyclist": Kind(partial(motorcycle, label=ids.MOTORCYCLIST), 0.7, 10),
     "pole": Kind(post, 2, 0.02),
     "fence": Kind(railing, 0.6, 0.02),
-    "vegetation": Kind(_any_plant, 3.5, 0.01),
-    "motorcycle": Kind(partial(_in_a_row, motorcycle), 0.7, 0.5),
-    "bicycle": Kind(partial(_in_a_row, bicycle), 0.9, 0.1),
-    "person": Kind(_in_a_crowd, 3.5, 0.3),
+    "vegetation": Kind(_build_plant_or_hedge, 3.5, 0.01),
+    "motorcycle": Kind(partial(_build_row, motorcycle), 0.7, 0.5),
+    "bicycle": Kind(partial(_build_row, bicycle), 0.9, 0.1),
+    "person": Kind(_build_crowd, 3.5, 0.3),
 }
 
 
@@ -181,8 +182,8 @@ class CastObjects(BaseTransform):
                 site = Site(rng)
                 KINDS[name].build(site)
                 tried = spots[rng.choice(SPOTS, TRIES, p=odds / odds.sum())]
-                if place := plan.find_room(*_outline(site.shapes), tried):
-                    shapes += _stood(site.shapes, *place, beam_spread)
+                if place := plan.find_room(*_measure_outline(site.shapes), tried):
+                    shapes += _move_to(site.shapes, *place, beam_spread)
         return shapes
 
 
@@ -197,35 +198,48 @@ class Cast:
     def show(self, sample: Sample, pose: np.ndarray | None = None) -> None:
         """Stop a sweep's rays at the objects. The (4, 4) `pose` leads from its frame to theirs."""
         scene, rng, points = self.scene, self.rng, points_of(sample)
+        if not len(points):
+            return
         pose = np.eye(4) if pose is None else pose
-        # Earlier sweeps of a multi-sweep model have an age. They saw the street without objects.
-        is_past = sample.get("loaded", {}).get("sweeps", 1) > 1 and points[:, -1] > 0
-        ends = np.concatenate([points[:, :3], _lost_rays(points, rng)])
+        loaded = sample.get("loaded", dict(columns=(), sweeps=1))
+        ends = np.concatenate([points[:, :3], _find_lost_rays(points, rng)])
         lengths = np.sqrt(np.einsum("ij,ij->i", ends, ends))
         rays = ends / lengths[:, None]
-        lengths[: len(points)] *= np.logical_not(is_past)
+        if loaded["sweeps"] > 1:  # points with an age are of earlier sweeps, which saw no objects
+            lengths[: len(points)] *= points[:, -1] == 0
         distance, shape = scene.cast(pose[:3, 3], moved(rays, pose[:3, :3]), lengths)
-        is_free = shape[: len(points)] < 0
         rows = np.flatnonzero(shape >= 0)
         rows = rows[rng.random(len(rows)) >= scene.dropout[shape[rows]] + rng.uniform(0, 0.15)]
-        rays, distance, shape = rays[rows], distance[rows], shape[rows]
-
-        # Each laser has its own error of range and its own gain. Far returns are fainter.
-        laser = (3 * elevation(rays)).astype(np.intp)
-        error, gain = rng.normal(0, [[rng.uniform(0, 0.03)], [0.12]], (2, 128))[:, laser % 128]
-        distance += error + rng.normal(0, rng.uniform(0.005, 0.03), len(rows))
-        intensity = scene.reflectance[shape] * (1 + gain) * np.interp(distance, (20, 50), (1, 0.6))
-        intensity += rng.normal(0, rng.uniform(0.02, 0.12), len(rows))
-        intensity *= np.quantile(points[::16, 3], 0.9) / BRIGHT
-        hits = np.column_stack([rays * distance[:, None], intensity.clip(0, 1)]).astype(np.float32)
-        loaded = sample.get("loaded", dict(columns=(), sweeps=1))
-        channels = points[rng.integers(len(points), size=len(hits)), 4:].T[: len(loaded["columns"])]
-        keep(sample, is_free)
-        labels = self.classes[scene.label[shape] & 0xFFFF]
-        add(sample, with_channels(hits, list(channels), loaded["sweeps"]), labels)
+        brightness = np.quantile(points[::16, 3], 0.9) / BRIGHT
+        hits = _measure(rays[rows], distance[rows], scene.reflectance[shape[rows]], brightness, rng)
+        # Nothing is known of further columns, so they take the values of random points.
+        columns = points[rng.integers(len(points), size=len(rows)), 4:].T[: len(loaded["columns"])]
+        keep(sample, shape[: len(points)] < 0)
+        labels = self.classes[scene.label[shape[rows]] & 0xFFFF]
+        add(sample, with_channels(hits, list(columns), loaded["sweeps"]), labels)
 
 
-def _outline(shapes: list[Shape]) -> tuple[np.ndarray, np.ndarray]:
+def _measure(
+    rays: np.ndarray,
+    distance: np.ndarray,
+    reflectance: np.ndarray,
+    brightness: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """(N, 4) returns along (N, 3) unit rays, with a random sensor's noise.
+
+    Each laser has its own error of range and its own gain, and far returns are fainter.
+    """
+    laser = (3 * elevation(rays)).astype(np.intp) % LASERS
+    error, gain = rng.normal(0, [[rng.uniform(0, 0.03)], [0.12]], (2, LASERS))[:, laser]
+    distance = distance + error + rng.normal(0, rng.uniform(0.005, 0.03), len(rays))
+    intensity = reflectance * (1 + gain) * np.interp(distance, (20, 50), (1, 0.6))
+    intensity += rng.normal(0, rng.uniform(0.02, 0.12), len(rays))
+    returns = [rays * distance[:, None], (brightness * intensity).clip(0, 1)]
+    return np.column_stack(returns).astype(np.float32)
+
+
+def _measure_outline(shapes: list[Shape]) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest x and y of the shapes that come near the ground."""
     low = [shape for shape in shapes if shape.centre[2] - shape.half[2] < 1] or shapes
     centres = np.array([shape.centre[:2] for shape in low])
@@ -233,7 +247,7 @@ def _outline(shapes: list[Shape]) -> tuple[np.ndarray, np.ndarray]:
     return (centres - halves).min(axis=0) + SNUG, (centres + halves).max(axis=0) - SNUG
 
 
-def _stood(shapes: list[Shape], spot: np.ndarray, yaw: float, beam_spread: float) -> list[Shape]:
+def _move_to(shapes: list[Shape], spot: np.ndarray, yaw: float, beam_spread: float) -> list[Shape]:
     """Move shapes to a spot. A beam widens with distance, so there they seem thicker."""
     centres = moved(np.array([shape.centre for shape in shapes]), about_z(yaw), spot)
     blur = beam_spread * float(np.hypot(*spot[:2]))
@@ -243,7 +257,7 @@ def _stood(shapes: list[Shape], spot: np.ndarray, yaw: float, beam_spread: float
     ]
 
 
-def _lost_rays(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _find_lost_rays(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The (M, 3) ends of rays that returned nothing, as from the sky, which a scan does not list.
 
     Where the panorama has a hole, it is filled with the rays of a turned copy of the scan.

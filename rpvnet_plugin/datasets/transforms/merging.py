@@ -1,16 +1,16 @@
 """Augmentations that make sweeps look like maps, survey tiles and solid-state sensors' scans.
 
-Merge or fill first, and then thin or rescan the dense cloud. Lengths are metres and angles degrees.
+Merge or fill first, and then thin or rescan. Lengths are metres and angles degrees.
 """
 
-from collections import defaultdict
-from contextlib import suppress
+import logging
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from mmcv.transforms import BaseTransform
 from mmdet3d.registry import TRANSFORMS
+from mmengine.logging import print_log
 
 from ...errors import InputError
 from ...geometry.moves import azimuth, elevation, moved
@@ -23,7 +23,7 @@ FIRING = 0.2  # degrees of azimuth within which points lie above one another
 PIXEL = 0.2  # degrees; in each, a rescan sees the nearest point
 WIDEST_GAP = 1.5  # between beams on the ground
 WIDEST_UPRIGHT_GAP = 0.4  # between beams on anything else
-FILL_STEP = 0.1
+FILL_STEP = 0.1  # of gap for each new point
 
 
 @TRANSFORMS.register_module()
@@ -34,29 +34,42 @@ class MergeSweeps(BaseTransform):
 
     Args:
         count: The range of the number of sweeps to add.
-        reach: How far from the scan's sensor theirs may have been.
+        reach, seconds: How far from the scan they may have been taken, in space and in time.
     """
 
-    def __init__(self, count: tuple[int, int] = (2, 8), reach: float = 20.0) -> None:
+    def __init__(
+        self, count: tuple[int, int] = (2, 8), reach: float = 20.0, seconds: float = 10.0
+    ) -> None:
         self.count = count
         self.reach = reach
-        self.drives: dict[Path, dict[int, np.ndarray]] = defaultdict(dict)  # poses by index
-        self.indices: dict[str, int] = {}
+        self.seconds = seconds
 
     def prepare(self, dataset: ScanDataset) -> None:
-        """Read the poses. A `ScanDataset` calls this when it starts."""
-        for index, info in enumerate(map(dataset.scan_info, range(len(dataset)))):
-            with suppress(InputError):
-                pose = next(dataset.latest_sweeps(info))[1]
-                self.drives[Path(info["lidar_path"]).parent][index] = pose
-                self.indices[info["lidar_path"]] = index
+        """Read each scan's pose and time. A `ScanDataset` calls this when it starts."""
+        infos = [dataset.scan_info(index) for index in range(len(dataset))]
+        self.indices = {info["lidar_path"]: index for index, info in enumerate(infos)}
+        folders = [str(Path(info["lidar_path"]).parent) for info in infos]
+        self.drives = np.unique(folders, return_inverse=True)[1]
+        self.poses, self.times = np.full((len(infos), 4, 4), np.nan), np.zeros(len(infos))
+        for drive in range(self.drives.max() + 1):
+            try:
+                for index in np.flatnonzero(self.drives == drive):
+                    _, self.poses[index], self.times[index] = next(
+                        dataset.latest_sweeps(infos[index])
+                    )
+            except InputError as error:
+                print_log(
+                    f"MergeSweeps leaves some scans alone: {error}", "current", logging.WARNING
+                )
 
     def transform(self, sample: Sample) -> Sample:
-        if (own := self.indices.get(sample["lidar_path"])) is None:
-            return sample
-        poses = self.drives[Path(sample["lidar_path"]).parent]
-        apart = np.linalg.norm([pose[:3, 3] for pose in poses.values()] - poses[own][:3, 3], axis=1)
-        near = [index for index, gap in zip(poses, apart) if gap <= self.reach and index != own]
+        own, poses = self.indices[sample["lidar_path"]], self.poses
+        is_near = np.linalg.norm(poses[:, :3, 3] - poses[own, :3, 3], axis=1) <= self.reach
+        is_near &= (self.drives == self.drives[own]) & (
+            abs(self.times - self.times[own]) <= self.seconds
+        )
+        is_near[own] = False
+        near = np.flatnonzero(is_near)
         count = np.random.randint(self.count[0], self.count[1] + 1)
         for index in np.random.permutation(near)[:count].tolist():
             other, pose = load_other(sample, index), inverted(poses[own]) @ poses[index]

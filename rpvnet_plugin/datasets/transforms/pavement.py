@@ -22,7 +22,7 @@ class RandomPavement(BaseTransform):
         kerb: The range of the kerb's height.
     """
 
-    def __init__(self, kerb: tuple[float, float] = (0.03, 0.15), prob: float = 0.3) -> None:
+    def __init__(self, kerb: tuple[float, float] = (0.02, 0.15), prob: float = 0.3) -> None:
         self.kerb = kerb
         self.prob = prob
 

@@ -135,12 +135,16 @@ class MisleadingIntensity(BaseTransform):
             lambda: (
                 true * 2 * _random_curve(place, most_knots=64)
             ),  # a gain for each beam, or shade
+            lambda: true * 2.5 * by_class * (0.5 + _random_curve(place)),
+            lambda: by_class + noise(len(true), uniform(0, 0.1)),
             lambda: by_class + uniform() * (true - true.mean()),
             lambda: (
                 by_class * (1 + noise(len(true), uniform(0, 0.4))) * (0.5 + _random_curve(place))
             ),
-        )[np.random.randint(8)]()
-        true[:] = (false + noise(len(true), uniform(0, 0.06))).clip(0, 1)
+        )
+        true[:] = (
+            false[np.random.randint(len(false))]() + noise(len(true), uniform(0, 0.06))
+        ).clip(0, 1)
         return sample
 
 

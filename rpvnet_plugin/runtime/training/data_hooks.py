@@ -1,5 +1,8 @@
 """Hooks that connect the training data to the schedule and to the model."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import torch
 from mmdet3d.registry import HOOKS
 from mmengine.hooks import Hook
@@ -8,6 +11,7 @@ from mmengine.runner import Runner
 from ...datasets import class_weights
 from ...datasets.base import leaf_datasets, steps_of
 from ...datasets.transforms import InstanceCutMix
+from ...errors import InputError
 
 
 @HOOKS.register_module()
@@ -28,16 +32,29 @@ class InstanceCutMixHook(Hook):
 
 @HOOKS.register_module()
 class ClassWeightsHook(Hook):
-    """Fills every head's `class_weights` from the training labels."""
+    """Fills every head's `class_weights`, from the training labels unless `weights` are stated.
 
-    def __init__(self, limits: tuple[float, float] = (0.2, 8.0)) -> None:
+    Args:
+        weights: By class name. The classes that it leaves out weigh 1.
+    """
+
+    def __init__(
+        self, limits: tuple[float, float] = (0.2, 8.0), weights: Mapping[str, float] | None = None
+    ) -> None:
         self.limits = limits
+        self.weights = weights
 
     def before_train(self, runner: Runner) -> None:
         dataset = runner.train_dataloader.dataset
-        weights = class_weights(dataset, self.limits)
+        names = dataset.metainfo["classes"]
+        if self.weights is None:
+            weights = class_weights(dataset, self.limits)
+        elif unknown := self.weights.keys() - set(names):
+            raise InputError(f"cannot weight {sorted(unknown)}; use any of {', '.join(names)}")
+        else:
+            weights = np.array([self.weights.get(name, 1) for name in names], np.float32)
         for name, buffer in runner.model.named_buffers():
             if name.endswith(".class_weights"):
                 buffer.copy_(torch.from_numpy(weights))
-        listed = zip(dataset.metainfo["classes"], weights)
+        listed = zip(names, weights)
         runner.logger.info(f"Class weights: {', '.join(f'{n} {w:.2f}' for n, w in listed)}")

@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from rpvnet_plugin.datasets import NuScenesScans, SemanticKittiScans
 from rpvnet_plugin.datasets import transforms as t
+from rpvnet_plugin.datasets.simulator import write_semantickitti
 from rpvnet_plugin.datasets.simulator.scene import BOX, Scene
 from rpvnet_plugin.datasets.simulator.sensors import scan_scene
 from rpvnet_plugin.datasets.simulator.site import BUILDING, ROAD, Site
@@ -117,3 +118,15 @@ def test_what_cannot_be_cast_is_refused(yard):
         load(yard, t.CastObjects(), taxonomy=dict(classes={"floor": dict(ids=[40], ground=True)}))
     with pytest.raises(InputError, match="ground: true"):
         load(yard, t.CastObjects(), taxonomy=dict(classes={"floor": [40], "person": [1]}))
+
+
+def test_among_several_sweeps_only_the_newest_sees_the_objects(tmp_path):
+    root = write_semantickitti(tmp_path, {0: 3}, columns=60, drives=True)
+
+    def ages(*steps):
+        np.random.seed(0)
+        item = SemanticKittiScans(root, pipeline=[t.LoadScan(sweeps=3), *steps, t.PackScan()])[2]
+        return item["inputs"]["points"].numpy()[:, -1]
+
+    before, after = ages(), ages(only(bus=20))
+    assert len(after) != len(before) and np.array_equal(after[after > 0], before[before > 0])

@@ -23,7 +23,7 @@ PLACES = [(0, 0), (2, 0.4), (4, 0.9), (-70, 0)]  # x and yaw
 
 @pytest.fixture(scope="module")
 def drive(tmp_path_factory):
-    """A road before a wall. Sequence 00 has poses, 01 has none, and 08 is for validation."""
+    """A road before a wall. Sequence 00 has poses, and 01 has none."""
     site, root = Site(np.random.default_rng(0)), tmp_path_factory.mktemp("drive")
     site.add(BOX, ROAD, (0, 0, -1), (400, 400, 1))
     site.add(BOX, BUILDING, (WALL + 0.5, 0, 0), (1, 60, 9))
@@ -64,6 +64,7 @@ def test_only_sweeps_with_poses_and_of_the_same_data_set_are_merged(drive):
     assert len(load(drive, t.MergeSweeps(), index=4)[0]) == len(load(drive, index=4)[0])
     expected = len(load(drive)[0]) + len(load(drive, index=2)[0])
     assert len(load(drive, t.MergeSweeps(), every=2)[0]) == expected
+    assert len(load(drive, t.MergeSweeps(seconds=0.05))[0]) == len(load(drive)[0])
 
 
 def test_merged_sweeps_see_cast_objects_at_one_place(drive):

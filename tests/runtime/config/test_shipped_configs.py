@@ -77,6 +77,8 @@ def train(cfg):
 def test_a_training_step_and_a_validation_step(name, roots, tmp_path):
     if name in BENCHMARKS:
         BENCHMARKS[name][0](root := tmp_path / "data")
+    elif name == "rpvnet-tiny_starter":
+        root = write_semantickitti(tmp_path / "data", {0: 2, 8: 1, 42: 1}, columns=16, drives=True)
     else:
         types = {node.get("type") for node in nodes(load_config(name).train_dataloader)}
         [root] = {roots[kind] for kind in types & roots.keys()}

@@ -149,6 +149,18 @@ def test_fine_tuning_leaves_the_stored_class_weights_behind(run, tmp_path):
     assert (tuned["decode_head.class_weights"] == 1).all()
 
 
+def test_class_weights_can_be_stated(run, tmp_path):
+    def options(name):
+        hook = f"custom_hooks=[{{'type': 'ClassWeightsHook', 'weights': {{'{name}': 3}}}}]"
+        return ["model.weighted=True", "train_cfg.max_epochs=1", hook]
+
+    run("train", tmp_path / "a", options=options("sidewalk"))
+    weights = Checkpoint.read(tmp_path / "a/epoch_1.pth").tensors["decode_head.class_weights"]
+    assert weights.tolist() == [1] * 10 + [3] + [1] * 8
+    with pytest.raises(InputError, match="cannot weight.*kerb.*sidewalk"):
+        run("train", tmp_path / "b", options=options("kerb"))
+
+
 @pytest.mark.parametrize("on_gpu", [False, True])
 def test_shared_batch_norm_keeps_timms_activation(on_gpu):
     norm = pytest.importorskip("timm.layers").BatchNormAct2d(3, act_layer=torch.nn.SiLU)
