@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from ..drives.fusion import Fused
 from ..drives.motion import check_odometry
 from ..errors import InputError
 from ..geometry.sensor_estimate import Estimate
 from ..io.inputs import read_input
-from ..io.poses import PoseFile, is_sequence, line_of_each, sequence_moments, time_order
+from ..io.poses import read_poses
 from ..io.results.record import Origin
 from ..io.ros.bags import Bag, Message
-from ..io.ros.poses import PoseAt, recorded_poses
+from ..io.ros.poses import recorded_poses
+from ..sources.clock import sort_by_time
+from ..sources.recording import StatedDrive, TimedPoses, is_sequence, resolve_moments
 from ..structures import Scan, Segmentation
 from ..structures.moment import Moment
 from .segmenter import Segmenter
@@ -63,9 +67,9 @@ class Labelled:
 
 
 def split_files(
-    files: Mapping[str, Path], fuse: bool, poses: Path | None = None, sweeps: int = 1
+    files: Mapping[str, Path], fuse: bool, stated: StatedDrive, sweeps: int = 1
 ) -> tuple[list[Input], list[list[Input]]]:
-    """The lone files, and the drives. With `fuse` or `poses`, each folder's scans are a drive.
+    """The lone files, and the drives. With `fuse` or stated poses, each folder's scans are a drive.
 
     A drive's poses are read if it is fused, or if the model takes several `sweeps`.
     """
@@ -76,48 +80,53 @@ def split_files(
     drives = []
     for folder, names in folders.items():
         scans = [name for name in names if files[name].is_file()]
-        if not (scans if fuse or poses else scans[1:] and is_sequence(folder)):
+        if not (
+            scans if fuse or stated.poses or stated.estimate else scans[1:] and is_sequence(folder)
+        ):
             scans = []
         taken = set(scans)
         lone += [Input(name, files[name]) for name in names if name not in taken]
         if scans:
-            scans.sort(key=lambda name: time_order(files[name]))
-            paths = [files[name] for name in scans]
-            locate = _sequence_places(paths, poses) if fuse or sweeps > 1 else None
-            drives.append([Input(name, files[name], None, locate) for name in scans])
+            name_of = {files[name]: name for name in scans}
+            paths = sort_by_time(list(name_of))
+            locate = _sequence_places(paths, stated) if fuse or sweeps > 1 else None
+            drives.append([Input(name_of[path], path, None, locate) for path in paths])
     return lone, drives
 
 
-def _sequence_places(paths: list[Path], poses: Path | None) -> Locate:
-    moments = sequence_moments(paths, poses)
+def _sequence_places(paths: list[Path], stated: StatedDrive) -> Locate:
+    moments = resolve_moments(paths, stated)
     if moments[0].pose is None:
         check_odometry(paths[0].parent)
     by_source = dict(zip(map(str, paths), moments))
     return lambda scan: by_source[scan.source]
 
 
-def topic_places(bag: Bag, topic: str, poses: Path | None = None) -> Locate:
-    """Where and when a topic's sweeps were: by the file of `poses`, or else by the bag."""
+def topic_places(bag: Bag, topic: str, stated: StatedDrive) -> Locate:
+    """Where and when a topic's sweeps were: as stated, or else by the bag."""
     first = None
     for message in bag.messages([topic]):
         with suppress(InputError):
             first = message.scan()
             break
-    pose_at: PoseAt | None = None
-    listed = None
-    if poses and first:
-        file, count, start = PoseFile.read(poses), bag.topics[topic].count, first.stamp or 0
-        if file.covers(start, start + count * 10**9):
-            pose_at = file.at
-        else:
-            listed = file.poses[line_of_each(poses, len(file.poses), count, None)]
-    elif first and not (pose_at := recorded_poses(bag, topic, first.frame or "")):
-        check_odometry(f"{bag.path}, {topic}")
+    timed, listed, recorded = None, None, None
+    if stated.poses and first:
+        timed, count = TimedPoses(read_poses(stated.poses, stated.columns)), bag.topics[topic].count
+        start = (first.stamp or 0) / 1e9
+        if not timed.covers(start, start + count):
+            listed = timed.take_in_turn(np.arange(count), count)
+    elif first:
+        recorded = None if stated.estimate else recorded_poses(bag, topic, first.frame or "")
+        if not recorded:
+            check_odometry(f"{bag.path}, {topic}")
 
     def locate(scan: Scan) -> Moment:
         assert scan.recorded and scan.stamp is not None
-        pose = None if listed is None else listed[scan.recorded.index]
-        return Moment(pose_at(scan.stamp) if pose_at else pose, scan.stamp / 1e9)
+        time, index = scan.stamp / 1e9, scan.recorded.index
+        pose = recorded(scan.stamp) if recorded else None
+        if timed:
+            pose = timed.interpolate(time) if listed is None else listed[index]
+        return stated.make_moment(pose, index / stated.rate if stated.rate else time)
 
     return locate
 

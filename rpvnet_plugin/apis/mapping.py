@@ -14,12 +14,15 @@ from ..io.results.pictures import draw_map
 from ..io.results.record import Origin
 from ..io.results.writers import WRITERS, write_laz
 from ..io.ros.bags import is_bag, open_bag
+from ..sources.recording import UNSTATED, StatedDrive, find_pose_file
 from ..structures import Scan, Segmentation
 from .drives import Input, Labelled, Sweep, along_drives, split_files, topic_places
 from .segmenter import Segmenter
 
 SUFFIXES = (".laz", ".ply", ".pcd")
 FLOAT32_REACH = 30_000.0  # metres from the origin, within which a float32 keeps 2 mm
+UPSIDE_DOWN = -0.5  # the world's z of a level sweep's upward axis
+STATE_POSES = "state the poses' --pose-columns or the LiDAR's --mount, or give --poses estimate"
 
 
 def write_map(
@@ -28,7 +31,7 @@ def write_map(
     named: Mapping[str, Path],
     out: Path,
     topic: str | None = None,
-    poses: Path | None = None,
+    stated: StatedDrive = UNSTATED,
     report: Callable[[Labelled | InputError], object] = lambda outcome: None,
 ) -> list[str]:
     """Write `out`, and its picture beside it. Returns notes on the sweeps that are left out.
@@ -46,8 +49,12 @@ def write_map(
     for name in (out.name, picture):
         folder.check(name, origin)
     with ExitStack() as stack:
-        sweeps = _read(segmenter, _inputs(drive, named, topic, poses, stack))
-        cloud, last, notes = _gather(drive, along_drives(segmenter, sweeps, fuse=True), report)
+        sweeps = _read(segmenter, _inputs(drive, named, topic, stated, stack))
+        outcomes = along_drives(segmenter, sweeps, fuse=True)
+        poses = (
+            stated.poses if is_bag(drive) else find_pose_file([*named.values()][0].parent, stated)
+        )
+        cloud, last, notes = _gather(drive, poses, outcomes, report)
 
     is_laz, points = out.suffix.lower() == ".laz", cloud.points
     if not is_laz:
@@ -69,19 +76,19 @@ def write_map(
 
 
 def _inputs(
-    drive: Path, named: Mapping[str, Path], topic: str | None, poses: Path | None, stack: ExitStack
+    drive: Path, named: Mapping[str, Path], topic: str | None, stated: StatedDrive, stack: ExitStack
 ) -> Iterator[Input]:
     if drive.exists() and is_bag(drive):
         bag = stack.enter_context(open_bag(drive))
         topic, *others = bag.cloud_topics(topic)
         if others:
             raise InputError(f"{drive} has clouds on {topic}, {others[0]}; choose with --topic")
-        locate = topic_places(bag, topic, poses)
+        locate = topic_places(bag, topic, stated)
         return (Input("", drive, message, locate) for message in bag.messages([topic]))
     is_one_folder = len({path.parent for path in named.values()}) == 1
     if not is_one_folder or any(not path.is_file() or is_bag(path) for path in named.values()):
         raise InputError(f"{drive} is not one drive; give a bag, or one folder of sweeps")
-    return iter(split_files(named, True, poses)[1][0])
+    return iter(split_files(named, True, stated)[1][0])
 
 
 def _read(segmenter: Segmenter, inputs: Iterator[Input]) -> Iterator[Sweep | InputError]:
@@ -94,6 +101,7 @@ def _read(segmenter: Segmenter, inputs: Iterator[Input]) -> Iterator[Sweep | Inp
 
 def _gather(
     drive: Path,
+    poses: Path | None,
     outcomes: Iterator[Labelled | InputError],
     report: Callable[[Labelled | InputError], object],
 ) -> tuple[MapCloud, Segmentation, list[str]]:
@@ -112,6 +120,8 @@ def _gather(
                 "give --poses, or map the rest on its own"
             )
             break
+        if place.sweep.source == "given" and place.pose[2, 2] < UPSIDE_DOWN:
+            raise InputError(f"{poses or drive}: by these poses the ground is above; {STATE_POSES}")
         sweeps += 1
         if not (place.restart or place.is_skewed) and (result.labels >= 0).any():
             world = world or PointMap(result.taxonomy)
@@ -120,7 +130,7 @@ def _gather(
     if not (world and last) or used < sweeps / 2:
         raise InputError(
             f"{drive}: only {used:,} of {sweeps:,} sweeps could be placed, so no map is written; "
-            "check the poses and the sweeps' times"
+            f"check the times, and the poses in {poses or drive}; {STATE_POSES}"
         )
     if used < sweeps:
         notes.append(

@@ -18,6 +18,7 @@ from ..io.results.writers import WRITERS, write_objects
 from ..io.ros.bags import Bag, Message, is_bag, open_bag, scan_name
 from ..io.ros.labelled_log import Encoded, LabelledLog, copied_topics, encode_result, open_log
 from ..io.ros.stamps import StampTables
+from ..sources.recording import UNSTATED, StatedDrive
 from ..structures import Scan, Segmentation, SensorProfile
 from .drives import Input, Labelled, Locate, Sweep, along_drives, split_files, topic_places
 from .overlap import in_background, in_threads
@@ -52,7 +53,7 @@ class FileRun:
     sequence or bag.
 
     Args:
-        fuse: Fuse each drive's sweeps over time, by the file of `poses` if there is one.
+        fuse: Fuse each drive's sweeps over time.
         images: Copy a bag's images into its log.
         boxes: A folder with `<name>.txt` for each scan whose things are given as 3D boxes.
     """
@@ -64,7 +65,7 @@ class FileRun:
     rank: int = 0
     ranks: int = 1
     fuse: bool = False
-    poses: Path | None = None
+    drive: StatedDrive = UNSTATED
     images: bool = False
     boxes: Path | None = None
 
@@ -90,7 +91,7 @@ class FileRun:
         if self._classes_due:
             self.out.check_classes(self.segmenter.taxonomy, partial(self._rewrites, named))
         self._check_one_drive(len(bags) + len({path.parent for path in files.values()}))
-        lone, sequences = split_files(files, self.fuse, self.poses, self.segmenter.model.sweeps)
+        lone, sequences = split_files(files, self.fuse, self.drive, self.segmenter.model.sweeps)
         yield from self._run(lone[self.rank :: self.ranks], drives=0)
         runs = [partial(self._run, sequence, 1) for sequence in sequences]
         runs += [partial(self._run_bag, name, path) for name, path in bags.items()]
@@ -103,9 +104,9 @@ class FileRun:
                 yield error
 
     def _check_one_drive(self, drives: int) -> None:
-        if self.poses and drives > 1:
+        if self.drive.poses and drives > 1:
             raise InputError(
-                f"{self.poses} can hold only one drive's poses, and the inputs have {drives}; "
+                f"{self.drive.poses} holds only one drive's poses, and the inputs have {drives}; "
                 "give one folder, or one bag and its --topic"
             )
 
@@ -133,7 +134,7 @@ class FileRun:
             stamps = StampTables(self.out, name, origin, clouds) if self._per_scan else None
             self._check_one_drive(len(topics))
             is_placed = self.fuse or self.segmenter.model.sweeps > 1
-            places = {t: topic_places(bag, t, self.poses) if is_placed else None for t in topics}
+            places = {t: topic_places(bag, t, self.drive) if is_placed else None for t in topics}
             log, log_name = None, f"{name}.{LOG}"
             if LOG in self.formats:
                 if self.out.check_topics(log_name, origin, topics):

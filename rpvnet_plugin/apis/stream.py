@@ -92,7 +92,8 @@ class Stream:
             self._waiting.append((scan, points, estimate, None))
             return
         model = segmenter.model.sensor
-        move, delays = level_move(estimate.sensor, model), point_delays(scan, moment.time)
+        move = level_move(estimate.sensor, model)
+        delays = point_delays(scan, moment.time) if moment.deskew else None
         sweep = Levelled(np.ascontiguousarray(points[:, :4]), move, -model.height, moment, delays)
         past = None
         if self._past:

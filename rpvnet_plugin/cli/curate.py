@@ -22,13 +22,13 @@ from ..datasets import NuScenesScans, RigScans, ScanDataset, SemanticKittiScans
 from ..datasets.own.camera_review import review_cameras
 from ..datasets.own.rig import CALIBRATION
 from ..errors import InputError
-from ..io.poses import sequence_moments
 from ..io.results.output_folder import OutputFolder
 from ..io.ros.bags import is_bag
 from ..io.ros.stamps import STAMPS
 from ..ops.device import choose_device
 from ..ops.precision import has_bfloat16
 from ..runtime.training.ranks import device_of_rank, shard_from_environment
+from ..sources.recording import resolve_moments
 from ..structures import Vocabulary
 from ..structures.licence import all_licences, spell_licence
 from ..structures.sensor import stated_fields
@@ -158,7 +158,7 @@ def curate(
         print(*notes, sep="\n")
 
     of_log = partial(log_moments, given, topic, root / STAMPS)
-    moments = (of_log if layout == "log" else sequence_moments) if fuse else None
+    moments = (of_log if layout == "log" else resolve_moments) if fuse else None
     masks_kept = MaskCache((cache or out / "cache").expanduser())
     curator = Curator(
         dataset, source, vocabulary, pipeline, out, masks_kept, overlays, moments, suffixes, licence

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 from mmengine.config import Config
 
@@ -18,6 +19,7 @@ from ..ops import BACKENDS
 from ..ops.precision import PRECISIONS
 from ..runtime.config.loading import load_config
 from ..runtime.config.stored_model import fine_tuning_config
+from ..sources.recording import StatedDrive
 from ..structures.sensor_presets import PRESETS
 from ..structures.taxonomy import SHIPPED
 
@@ -106,6 +108,28 @@ Labels = Annotated[
     ),
 ]
 Topic = Annotated[str | None, typer.Option(help="Of a bag. Default: every PointCloud2 topic.")]
+Poses = Annotated[
+    str | None,
+    typer.Option(metavar="FILE|estimate", help="Default: the drive's own, or else estimated."),
+]
+PoseColumns = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B,C", help="As in time,x,y,z,qw,qx,qy,qz. Default: by header or width."
+    ),
+]
+Mount = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X,Y,Z,ROLL,PITCH,YAW",
+        help="The LiDAR in the frame that the poses describe, in metres and degrees.",
+    ),
+]
+Rate = Annotated[
+    float | None,
+    typer.Option(metavar="HZ", min=0.01, max=1000, help="In place of the sweeps' own times."),
+]
+Deskew = Annotated[bool, typer.Option(help="Undo the motion within a sweep, by its points' times.")]
 CfgOptions = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE ...", help="Change settings of the config.")
 ]
@@ -120,6 +144,27 @@ def data_options(
     root: Path | None, classes: str | None, sensor: str | None, labels: Path | None
 ) -> DataOptions:
     return DataOptions(root and root.expanduser(), classes, sensor, labels and labels.expanduser())
+
+
+def stated_drive(
+    poses: str | None, columns: str | None, mount: str | None, rate: float | None, deskew: bool
+) -> StatedDrive:
+    try:
+        numbers = (
+            None if mount is None else np.asarray_chkfinite(mount.split(","), float).reshape(6)
+        )
+    except ValueError:
+        raise InputError(f"--mount is '{mount}'; give six numbers: x,y,z,roll,pitch,yaw") from None
+    file = None if poses in (None, "estimate") else Path(str(poses)).expanduser()
+    names = columns.split(",") if columns else None
+    return StatedDrive(
+        file,
+        poses == "estimate",
+        names,
+        None if numbers is None else numbers.tolist(),
+        rate,
+        deskew,
+    )
 
 
 def suffixes(formats: str, known: Sequence[str]) -> list[str]:

@@ -19,6 +19,7 @@ from ..io.results.output_folder import OutputFolder
 from ..io.results.record import ResultFinder
 from ..io.ros.bags import is_bag
 from ..runtime.training.ranks import device_of_rank, shard_from_environment
+from ..sources.recording import UNSTATED
 from . import options
 from .report import Report
 
@@ -29,10 +30,6 @@ SensorOrEstimate = Annotated[
         metavar="NAME|FILE|estimate",
         help="A preset or a sensor file. Default: the one given in training, or estimated.",
     ),
-]
-Poses = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="KITTI or TUM poses. Default: the drive's, or estimated."),
 ]
 INSTANCES_HELP = "Find objects too. rpvnet-tiny misses most people: 15 IoU on a real drive."
 DEMO_SWEEPS = 8
@@ -61,7 +58,11 @@ def segment(
         bool, typer.Option("--fuse", help="Fuse each folder's or topic's sweeps over time.")
     ] = False,
     instances: Annotated[bool, typer.Option("--instances", help=INSTANCES_HELP)] = False,
-    poses: Poses = None,
+    poses: options.Poses = None,
+    pose_columns: options.PoseColumns = None,
+    mount: options.Mount = None,
+    rate: options.Rate = None,
+    deskew: options.Deskew = True,
     boxes: Annotated[
         Path | None,
         typer.Option(
@@ -78,6 +79,7 @@ def segment(
 ) -> None:
     """Label every point of some scans."""
     suffixes = options.suffixes(formats, FORMATS)
+    drive = options.stated_drive(poses, pose_columns, mount, rate, deskew)
     if images and LOG not in suffixes:
         raise InputError(f"--images go into a labelled log; add --format {LOG}")
     rank, ranks, _ = shard_from_environment()
@@ -95,16 +97,16 @@ def segment(
         precision=precision,
         backend=backend,
     )
-    if poses and not fuse and segmenter.model.sweeps == 1:
-        raise InputError(f"--poses {poses} is only used to fuse; add --fuse")
+    if drive != UNSTATED and not fuse and segmenter.model.sweeps == 1:
+        raise InputError("a drive's poses and times are only used to fuse; add --fuse")
     taxonomy = segmenter.taxonomy
     for note in segmenter.notes if rank == 0 else ():
         print(f"{model}: {note}")
     if prompts is not None and rank == 0:
         print("Ids:", ", ".join(f"{i} {n}" for (i,), n in zip(taxonomy.raw_ids, taxonomy.names)))
     total = None if ranks > 1 or any(map(is_bag, named.values())) else len(named)
-    poses, boxes = poses and poses.expanduser(), boxes and boxes.expanduser()
-    run = FileRun(segmenter, folder, suffixes, topic, rank, ranks, fuse, poses, images, boxes)
+    boxes = boxes and boxes.expanduser()
+    run = FileRun(segmenter, folder, suffixes, topic, rank, ranks, fuse, drive, images, boxes)
     report = Report("Segmenting", total, said=segmenter.notes, show_progress=rank == 0)
     paths: set[Path] = set()
     # Leave as Ctrl-C does, so that the files being written are finished or removed first.

@@ -16,11 +16,11 @@ from ..datasets.own.dataset import FolderScans
 from ..drives.motion import check_odometry
 from ..errors import InputError
 from ..io.cache import digest
-from ..io.poses import time_order
 from ..io.progress import progress
 from ..io.results.output_folder import OutputFolder
 from ..io.results.record import Origin, Result
 from ..io.results.writers import WRITERS
+from ..sources.clock import sort_by_time
 from ..structures import Segmentation, Vocabulary
 from ..structures.moment import Moment
 from .cache import MaskCache
@@ -111,15 +111,14 @@ class Curator:
     def _drives(self, infos: dict[int, Info]) -> list[dict[int, Moment]]:
         """The frames of each folder in time order, by their indices."""
         assert self.moments
-        paths = {index: Path(info["lidar_path"]) for index, info in infos.items()}
-        ordered = sorted(paths, key=lambda i: (paths[i].parent, time_order(paths[i])))
+        indices = {Path(info["lidar_path"]): index for index, info in infos.items()}
         drives = []
-        for folder, group in groupby(ordered, key=lambda i: paths[i].parent):
-            indices = list(group)
-            moments = self.moments([paths[index] for index in indices])
+        for folder, group in groupby(sorted(indices, key=lambda p: p.parent), lambda p: p.parent):
+            paths = sort_by_time(list(group))
+            moments = self.moments(paths)
             if moments[0].pose is None:
                 check_odometry(folder)
-            drives.append(dict(zip(indices, moments)))
+            drives.append({indices[path]: moment for path, moment in zip(paths, moments)})
         return drives
 
     def _fused(

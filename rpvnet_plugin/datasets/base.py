@@ -11,10 +11,12 @@ from mmengine.logging import print_log
 
 from ..errors import InputError
 from ..geometry.model_frame import with_channels
-from ..io.poses import POSES, sequence_moments, time_order
+from ..io.poses import POSES
 from ..io.results.output_folder import CLASSES
 from ..io.results.record import Record, ResultFinder
 from ..io.scans.labels import read_labels
+from ..sources.clock import sort_by_time
+from ..sources.recording import resolve_moments
 from ..structures import Camera, Scan, SensorProfile, Taxonomy
 from ..structures.licence import all_licences
 from ..structures.scan import check_size
@@ -121,9 +123,11 @@ class ScanDataset(BaseDataset):
         """
         path = Path(info["lidar_path"])
         if path.parent not in self._drives:
-            sweeps = self.sweeps_in(path.parent, path.suffix)
-            sweeps.sort(key=lambda sweep: time_order(Path(sweep["lidar_path"])))
-            moments = sequence_moments([Path(sweep["lidar_path"]) for sweep in sweeps])
+            found = {
+                Path(each["lidar_path"]): each for each in self.sweeps_in(path.parent, path.suffix)
+            }
+            paths = sort_by_time(list(found))
+            sweeps, moments = [found[each] for each in paths], resolve_moments(paths)
             if moments[0].pose is None:
                 raise InputError(
                     f"{path.parent} has no poses to align its sweeps by; put a {POSES} in KITTI's "

@@ -1,5 +1,6 @@
-"""A drive's poses and times from text files, in KITTI's and in TUM's format."""
+"""Files of poses and of times, with one on each line."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,145 +10,159 @@ import numpy as np
 import scipy
 
 from ..errors import InputError
-from ..geometry.transform_tree import Link
-from ..structures.moment import PERIOD, UNKNOWN_POSE, Moment, is_rigid
+from ..structures.limits import check_bytes
+from ..structures.moment import RIGID_TOLERANCE, is_rigid
 from ..structures.tables import read_lines
-from .calibration.kitti import KittiTable
 
-POSES, TIMES, CALIBRATION = "poses.txt", "times.txt", "calib.txt"
-TUM, KITTI = 8, 12  # numbers in a line; a whole matrix has 16
-FORMATS = "give KITTI's 12 numbers on each line, or TUM's time, x, y, z, qx, qy, qz, qw"
-NUMBER = re.compile(r"\d+(\.\d+)?")
-EARLIEST_STAMP, LATEST_STAMP = 1e8, 1e10  # seconds since 1970; smaller names count frames
-SAME_TIME = 5_000_000  # nanoseconds by which a rounded time may lie outside the poses' span
+POSES, TIMES = "poses.txt", "times.txt"
+POSITION, QUATERNION, EULER = ("x", "y", "z"), ("qx", "qy", "qz", "qw"), ("roll", "pitch", "yaw")
+MATRIX, SKIP = "matrix", "_"
+KNOWN = {"time", "nsec", MATRIX, *POSITION, *QUATERNION, *EULER}
+SYNONYMS = {
+    **dict.fromkeys(["t", "timestamp", "stamp", "sec", "secs", "gpstime", "frame"], "time"),
+    **dict.fromkeys(["nsecs", "nanosec"], "nsec"),
+    **dict(tx="x", ty="y", tz="z", px="x", py="y", pz="z"),
+}
+# The columns of a file without a header, by their number.
+USUAL = {8: ("time", *POSITION, *QUATERNION), 12: (MATRIX,), 16: (MATRIX,)}
+USUAL |= {13: ("time", MATRIX), 17: ("time", MATRIX)}
+REMEDY = "name its columns, as in --pose-columns time,x,y,z,qw,qx,qy,qz"
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
 class PoseFile:
-    """`poses` is (T, 4, 4), from the LiDAR's frame to the world's. TUM's also have times."""
-
     path: Path
-    poses: np.ndarray
-    timed: Link | None
-
-    @classmethod
-    def read(cls, path: Path, calibration: Path | None = None) -> "PoseFile":
-        """KITTI's own poses are a camera's, and are converted by the `Tr` of `calibration`."""
-        rows = _numbers(path, (TUM, KITTI, 16), FORMATS)
-        poses, timed = np.tile(np.eye(4), (len(rows), 1, 1)), None
-        if rows.shape[1] == TUM:
-            is_sound = abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) < 0.01
-            turns = scipy.spatial.transform.Rotation.from_quat(rows[:, 4:] + ~is_sound[:, None])
-            poses[:, :3, :3], poses[:, :3, 3] = turns.as_matrix(), rows[:, 1:4]
-            nanoseconds = np.round(_as_seconds(rows[:, 0]) * 1e9).astype(np.int64)
-            times, first = np.unique(nanoseconds, return_index=True)
-            timed = Link("lidar", "world", times, rows[first, 1:])
-        else:
-            poses[:, : rows.shape[1] // 4] = rows.reshape(len(rows), -1, 4)
-            is_sound = is_rigid(poses)
-        if not is_sound.all():
-            raise InputError(f"{path}: pose {is_sound.argmin() + 1} holds no rotation; {FORMATS}")
-        if calibration and _is_a_cameras(poses, calibration.parent == path.parent) and not timed:
-            table = KittiTable(calibration, "the calib.txt of KITTI's data_odometry_calib.zip")
-            if table.has("Tr"):
-                poses = np.linalg.inv(table.pose("Tr")) @ poses @ table.pose("Tr")
-        return cls(path, poses, timed)
-
-    def at(self, time: int) -> np.ndarray:
-        """The interpolated pose at a time in nanoseconds."""
-        assert self.timed is not None
-        nearest = int(np.clip(time, *self.timed.times[[0, -1]]))
-        pose = self.timed.at(nearest) if abs(nearest - time) <= SAME_TIME else None
-        return UNKNOWN_POSE if pose is None else pose
-
-    def covers(self, first: int, last: int) -> bool:
-        """Whether it has times, and on the clock of a drive between these two, in nanoseconds."""
-        times = self.timed.times if self.timed else None
-        return times is not None and times[0] - SAME_TIME <= last and first - SAME_TIME <= times[-1]
+    poses: np.ndarray  # (T, 4, 4); NaN where a line has no finite pose
+    stamps: np.ndarray | None = None  # (T,) times or frame numbers, in the file's own unit
 
 
-def sequence_file(folder: Path, name: str) -> Path | None:
-    """The file that goes with a folder of sweeps: in it, or beside it as in SemanticKITTI."""
-    folder = folder.absolute()
-    return next((path for path in (folder / name, folder.parent / name) if path.is_file()), None)
+def read_poses(path: Path, columns: Sequence[str] | None = None) -> PoseFile:
+    """Read a table of poses by the stated `columns`, or else by its header or its width.
+
+    A `.npy` file holds the matrices alone.
+    """
+    if path.suffix == ".npy":
+        return PoseFile(path, _check_rigid(_read_array(path), path))
+    header, cells = _read_cells(path)
+    width = cells.shape[1]
+    names = list(map(_name_column, columns)) if columns else _find_columns(header, cells[0])
+    if MATRIX in names:
+        at = names.index(MATRIX)
+        names[at : at + 1] = [MATRIX] * (width - len(names) + 1)
+    has_parts = {*POSITION, *QUATERNION} <= {*names} or {*POSITION, *EULER} <= {*names}
+    if not (names.count(MATRIX) in (12, 16) or has_parts) or len(names) > width:
+        raise InputError(
+            f"{path} has {width} columns, in which no position with a quaternion, with roll, "
+            f"pitch and yaw, or as a {MATRIX} of 12 numbers is found; {REMEDY}"
+        )
+
+    def take(*wanted: str) -> np.ndarray:
+        return _parse(cells[:, [names.index(name) for name in wanted]], path)
+
+    if has_parts:
+        poses = _compose(take(*POSITION), take(*(QUATERNION if "qw" in names else EULER)))
+    else:
+        poses = _parse(cells[:, np.flatnonzero(np.array(names) == MATRIX)], path)
+    stamps = take("time")[:, 0] if "time" in names else None
+    if stamps is not None and "nsec" in names:
+        stamps = stamps + take("nsec")[:, 0] / 1e9
+    if stamps is not None and not np.isfinite(stamps).all():
+        raise InputError(f"{path}: pose {np.isfinite(stamps).argmin() + 1} has no time; add it")
+    return PoseFile(path, _check_rigid(poses, path), stamps)
 
 
-def is_sequence(folder: Path) -> bool:
-    """Whether a folder's scans are known to be one sensor's sweeps."""
-    return any(sequence_file(folder, name) for name in (POSES, TIMES))
+def read_times(path: Path) -> np.ndarray:
+    """Read a file with one time on each line, in its own unit."""
+    times = _parse(_read_cells(path)[1], path)
+    if times.shape[1] != 1 or not np.isfinite(times).all():
+        raise InputError(f"{path} cannot be read as times; give one finite number on each line")
+    return times[:, 0]
 
 
-def time_order(path: Path) -> list[str]:
-    """A sort key, by which sweep 9 comes before sweep 10."""
-    return [
-        part.zfill(32) if part.isdigit() else part
-        for part in re.split(r"(?<![.\d])(\d+)", path.name)
-    ]
+def _read_cells(path: Path) -> tuple[list[str], np.ndarray]:
+    """Returns the names in the last line above the numbers that has any, and (T, C) cells."""
+    header: list[str] = []
+    rows: list[list[str]] = []
+    for number, line in enumerate(read_lines(path), 1):
+        cells = re.findall(r'[^\s,;"]+', line.partition("#")[0])
+        if not rows and 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) <= len(cells):
+            words = re.findall(r'[^\s,;"#%]+', re.sub(r"\[.*?\]|\(.*?\)", "", line))  # no units
+            if KNOWN.intersection(names := list(map(_name_column, words))):
+                header = names
+        elif rows and cells and len(cells) != len(rows[0]):
+            raise InputError(
+                f"{path}, line {number} has {len(cells)} columns, and those before it "
+                f"{len(rows[0])}; complete or remove it"
+            )
+        elif cells:
+            rows.append(cells)
+    if not rows:
+        raise InputError(f"{path} has no line of numbers; give one for each sweep")
+    return header, np.array(rows, object)
 
 
-def sequence_moments(scans: Sequence[Path], poses: Path | None = None) -> list[Moment]:
-    """Of one folder's scans in time order, from `poses` or else from the folder's own files."""
-    folder = scans[0].parent
-    found = [NUMBER.match(scan.name) for scan in scans]
-    numbers = np.array([float(match[0]) for match in found if match])
-    is_numbered = len(numbers) == len(scans) and len(set(numbers)) == len(scans)
-    is_stamped = is_numbered and (numbers[0] > EARLIEST_STAMP or bool((numbers % 1).any()))
-    frames = numbers.astype(np.int64) if is_numbered and not is_stamped else None
-
-    times = _as_seconds(numbers) if is_stamped else None
-    if path := sequence_file(folder, TIMES):
-        listed = _numbers(path, (1,), "give one time in seconds on each line")[:, 0]
-        times = _as_seconds(listed[line_of_each(path, len(listed), len(scans), frames)])
-    placed: Sequence[np.ndarray | None] = [None] * len(scans)
-    if path := poses or sequence_file(folder, POSES):
-        calibration = sequence_file(folder, CALIBRATION)
-        file = PoseFile.read(path.absolute(), calibration)
-        stamps = [] if times is None else [round(time * 1e9) for time in times.tolist()]
-        if stamps and file.covers(min(stamps), max(stamps)):
-            placed = [file.at(stamp) for stamp in stamps]
-        else:
-            lines = line_of_each(path, len(file.poses), len(scans), frames)
-            placed = list(file.poses[lines])
-            if times is None and file.timed and len(file.timed.times) == len(file.poses):
-                times = file.timed.times[lines] / 1e9
-    if times is None:
-        times = PERIOD * (np.arange(len(scans)) if frames is None else frames)
-    return list(map(Moment, placed, times.tolist()))
+def _find_columns(header: list[str], first: np.ndarray) -> list[str]:
+    """Name the cells of the `first` row: by the header if it names any, or else as is usual."""
+    known = [name for name in header if name != SKIP]
+    if len(header) == len(first):
+        return header
+    if len(known) > len(POSITION):  # a remark or an empty column stands among the names
+        return known if len(known) == len(first) else []
+    names = [*USUAL.get(len(first), ())]
+    is_text = names[:1] == ["time"] and not NUMBER.fullmatch(first[0])  # a date or a file's name
+    return [SKIP, *names[1:]] if is_text else names
 
 
-def line_of_each(path: Path, lines: int, sweeps: int, frames: np.ndarray | None) -> np.ndarray:
-    """Each sweep's line in a file: the lines in turn, or else those of the sweeps' `frames`."""
-    if lines == sweeps:
-        return np.arange(sweeps)
-    if frames is not None and frames.max() < lines:
-        return frames
-    raise InputError(
-        f"{path} has {lines:,} lines, and the drive {sweeps:,} sweeps; give one line for each "
-        "sweep, or poses in TUM's format on the sweeps' own clock"
-    )
-
-
-def _numbers(path: Path, widths: Sequence[int], remedy: str) -> np.ndarray:
-    """(T, one of the widths) finite numbers."""
-    lines = [line.partition("#")[0] for line in read_lines(path)]
+def _read_array(path: Path) -> np.ndarray:
     try:
-        rows = np.array([line.replace(",", " ").split() for line in lines if line.strip()], float)
+        check_bytes(path.stat().st_size, path)
+        poses = np.load(path).astype(float)
+        if poses.shape[1:] in ((12,), (16,), (3, 4), (4, 4)) and len(poses):
+            return poses
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{path} cannot be read ({error}); save (T, 4, 4) poses") from None
+    raise InputError(f"{path} has the shape {poses.shape}; save (T, 4, 4) poses")
+
+
+def _name_column(cell: str) -> str:
+    """A column's name as we spell it. ROS's `pose.orientation.w` is `qw`."""
+    name = cell.strip().lower().replace("orientation.", "q").rpartition(".")[2]
+    name = SYNONYMS.get(name, name)
+    return name if name in KNOWN else SKIP
+
+
+def _parse(cells: np.ndarray, path: Path) -> np.ndarray:
+    try:
+        return cells.astype(float)
     except ValueError as error:
-        raise InputError(f"{path}: cannot be read ({str(error)[:80]}); {remedy}") from None
-    if rows.ndim != 2 or rows.shape[1] not in widths or not np.isfinite(rows).all():
-        raise InputError(f"{path}: has the wrong count of finite numbers on a line; {remedy}")
-    return rows
+        raise InputError(f"{path} cannot be read ({str(error)[:80]}); {REMEDY}") from None
 
 
-def _as_seconds(times: np.ndarray) -> np.ndarray:
-    """Stamps since 1970 may count milli-, micro- or nanoseconds."""
-    while abs(times).max() > LATEST_STAMP:
-        times = times / 1000
-    return times
+def _compose(positions: np.ndarray, rotations: np.ndarray) -> np.ndarray:
+    """(T, 3, 4) poses, from (T, 4) quaternions or from (T, 3) angles as in ROS.
+
+    The angles are radians, unless one is over a full turn. A bad quaternion gives a zero matrix.
+    """
+    rotation = scipy.spatial.transform.Rotation
+    is_finite = np.isfinite(rotations).all(axis=1)[:, None]
+    rotations = np.where(is_finite, rotations, 0)
+    if rotations.shape[1] == len(EULER):
+        degrees = abs(rotations).max() > math.tau + RIGID_TOLERANCE
+        matrices = rotation.from_euler("xyz", rotations, degrees=degrees).as_matrix()
+    else:
+        is_unit = abs(np.linalg.norm(rotations, axis=1, keepdims=True) - 1) < RIGID_TOLERANCE
+        matrices = rotation.from_quat(np.where(is_unit, rotations, 1)).as_matrix()
+        matrices *= is_unit[..., None]
+    return np.dstack([matrices, np.where(is_finite, positions, np.nan)])
 
 
-def _is_a_cameras(poses: np.ndarray, otherwise: bool) -> bool:
-    """Whether the sensor drives along its own z axis. `otherwise` if it drives under a metre."""
-    steps = np.einsum("tji,tj->ti", poses[:-1, :3, :3], np.diff(poses[:, :3, 3], axis=0))
-    travel = abs(steps).sum(axis=0)
-    return bool(travel.argmax() == 2) if travel.max() > 1 else otherwise
+def _check_rigid(rows: np.ndarray, path: Path) -> np.ndarray:
+    """Complete 12 or 16 numbers for each pose to (T, 4, 4), and refuse what is no rotation."""
+    poses, rows = np.tile(np.eye(4), (len(rows), 1, 1)), rows.reshape(len(rows), -1, 4)
+    poses[:, : rows.shape[1]] = rows
+    is_known = np.isfinite(poses).all(axis=(1, 2))
+    if (is_bad := is_known & ~is_rigid(poses)).any() or not is_known.any():
+        raise InputError(f"{path}: pose {is_bad.argmax() + 1} holds no rotation; {REMEDY}")
+    poses[~is_known] = np.nan
+    return poses

@@ -19,6 +19,7 @@ class Moment:
 
     pose: np.ndarray | None = None  # (4, 4) from the scan's frame to the world's, in metres
     time: float | None = None  # seconds
+    deskew: bool = True  # if its points have times
 
 
 def is_rigid(poses: np.ndarray) -> np.ndarray:

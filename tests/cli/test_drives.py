@@ -172,3 +172,39 @@ def test_a_class_name_stays_text_in_the_table_of_objects(name, cell, tmp_path):
     found = FoundObject(1, 0, name, 0.5, np.ones(7), np.zeros(3), np.eye(3))
     write_objects(SimpleNamespace(objects=[found]), tmp_path / "objects.csv")
     assert pd.read_csv(tmp_path / "objects.csv")["class"].tolist() == [cell]
+
+
+def test_following_the_advice_on_wrong_poses_gives_the_right_map(invoke, weights, folder, tmp_path):
+    def mapped(*words):
+        invoke("map", folder, "--model", weights, "--out", tmp_path / "map.ply", *words)
+        return read_scan(tmp_path / "map.ply").points[:, :3]
+
+    right, poses = mapped(), np.loadtxt(folder / "poses.txt").reshape(-1, 3, 4)
+    np.savetxt(imu := tmp_path / "imu.txt", (poses * (1, -1, -1, 1)).reshape(-1, 12))
+    with pytest.raises(InputError, match="imu.txt.*ground is above.*--mount"):
+        mapped("--poses", imu)
+    stated = mapped("--poses", imu, "--mount", "0,0,0,180,0,0")
+    assert np.quantile(cKDTree(right).query(stated)[0], 0.99) < 0.01
+    with pytest.raises(InputError, match="--mount is '180'; give six"):
+        mapped("--mount", "180")
+
+
+def test_a_stated_rate_scales_the_speeds(invoke, folder, tmp_path):
+    speeds = []
+    for words in ((), ("--rate", 5)):
+        invoke("segment", folder, "--fuse", "--instances", "--out", tmp_path, *words)
+        speeds.append(pd.read_csv(tmp_path / "000001.objects.csv")["velocity_x"])
+    assert (speeds[1] / speeds[0])[speeds[0].abs() > 2].median() == pytest.approx(0.5, abs=0.01)
+
+
+def test_clouds_that_are_deskewed_already_can_be_left_alone(invoke, weights, folder, tmp_path):
+    timed = shutil.copytree(folder, tmp_path / "timed", ignore=shutil.ignore_patterns("*.bin"))
+    for path in folder.glob("*.bin"):
+        points = read_scan(path).points
+        rows = [*points.T, np.linspace(0, 0.1, len(points))]
+        np.save(timed / path.stem, np.rec.fromarrays(rows, names="x,y,z,intensity,time"))
+    maps = []
+    for name, *words in (("plain", folder), ("left", timed, "--no-deskew"), ("twice", timed)):
+        invoke("map", *words, "--model", weights, "--out", tmp_path / f"{name}.ply")
+        maps.append(read_scan(tmp_path / f"{name}.ply").points[:, :3])
+    assert np.array_equal(maps[0], maps[1]) and not np.array_equal(maps[0], maps[2])

@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from rpvnet_plugin.datasets.simulator import Drive, write_log
 from rpvnet_plugin.datasets.simulator import log as sim
-from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.geometry.transform_tree import rigid
-from rpvnet_plugin.io.poses import sequence_moments, time_order
 from rpvnet_plugin.io.ros.bags import open_bag
 from rpvnet_plugin.io.ros.poses import recorded_poses
 from rpvnet_plugin.io.ros.types import ODOMETRY, new_message
@@ -15,61 +12,6 @@ from rpvnet_plugin.structures.moment import point_delays
 
 STAMPS = [sim.START + index * sim.PERIOD for index in range(5)]
 POSES = np.array([Drive().vehicle(stamp) @ sim.LIDAR_MOUNT for stamp in STAMPS])
-
-
-def poses_of(moments):
-    return np.array([moment.pose for moment in moments])
-
-
-def tum(path, times, poses):
-    turns = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
-    np.savetxt(path, np.c_[times, poses[:, :3, 3], turns], "%.9f", header="t x y z qx qy qz qw")
-    return path
-
-
-def test_kittis_camera_poses_become_the_lidars_and_go_by_frame_number(tmp_path):
-    to_camera = rigid(sim.CAMERA_AXES, np.array([0, -0.08, -0.3]))
-    cameras = to_camera @ POSES @ np.linalg.inv(to_camera)
-    np.savetxt(tmp_path / "poses.txt", cameras[:, :3].reshape(-1, 12))
-    np.savetxt(tmp_path / "times.txt", np.arange(5) * 0.104)
-    (tmp_path / "calib.txt").write_text("Tr: " + " ".join(map(str, to_camera[:3].ravel())))
-    scans = [tmp_path / f"velodyne/00000{index}.bin" for index in (1, 4)]
-    moments = sequence_moments(scans)
-    np.testing.assert_allclose(poses_of(moments), POSES[[1, 4]], atol=1e-9)
-    assert [moment.time for moment in moments] == pytest.approx([0.104, 0.416])
-    np.savetxt(own := tmp_path / "lidar.txt", POSES[:, :3].reshape(-1, 12))
-    np.testing.assert_allclose(poses_of(sequence_moments(scans, own)), POSES[[1, 4]])
-
-
-def test_tum_poses_are_interpolated_at_stamps_or_else_taken_in_turn(tmp_path):
-    path = tum(tmp_path / "tum.txt", np.array(STAMPS) / 1e9, POSES)
-    stamps = [STAMPS[0], STAMPS[1] + 50 * sim.MS, STAMPS[4] + sim.PERIOD]
-    first, between, beyond = poses_of(
-        sequence_moments([tmp_path / f"{s}.pcd" for s in stamps], path)
-    )
-    np.testing.assert_allclose(first, POSES[0], atol=1e-4)
-    np.testing.assert_allclose(between[:3, 3], POSES[1:3, :3, 3].mean(axis=0), atol=1e-4)
-    assert np.isnan(beyond).all()
-    scans = sorted((tmp_path / f"scan{index}.pcd" for index in range(8, 13)), key=time_order)
-    assert scans[1].stem == "scan9"
-    np.testing.assert_allclose(poses_of(sequence_moments(scans, path)), POSES, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("1 0 0 0 0 1 0 0 0 0 1 0", "has 1 lines, and the drive 2 sweeps"),
-        ("2 0 0 0 0 1 0 0 0 0 1 0", "pose 1 holds no rotation"),
-        ("0 0 0 0 0 0 0 0", "pose 1 holds no rotation"),
-        ("0 0 0 nan 0 0 0 1", "finite numbers"),
-        ("", "finite numbers"),
-        ("x y z", "cannot be read"),
-    ],
-)
-def test_a_bad_file_is_refused_by_name(tmp_path, text, cause):
-    (tmp_path / "poses.txt").write_text(text)
-    with pytest.raises(InputError, match=f"poses.txt.*{cause}"):
-        sequence_moments([tmp_path / "0.bin", tmp_path / "1.bin"])
 
 
 def odometry(stamp):

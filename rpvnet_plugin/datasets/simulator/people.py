@@ -36,8 +36,8 @@ def person(site: Site, heights: tuple[float, float] = (1.55, 1.9)) -> None:
         size = (*uniform((0.3, 0.38), (0.42, 0.5)), 1.1 * scale * hip[2] - hem)
         site.add(CYLINDER, PERSON, (scale * hip[0], 0, hem), size, shade)
     if uniform() < 0.25:  # a bag or a suitcase
-        size = uniform((0.25, 0.1, 0.25), (0.45, 0.25, 0.6))
-        site.add(BOX, PERSON, hand - (0, 0.05, size[2]), size, uniform(0.02, 0.55))
+        bag = uniform((0.25, 0.1, 0.25), (0.45, 0.25, 0.6))
+        site.add(BOX, PERSON, hand - (0, 0.05, bag[2]), bag, uniform(0.02, 0.55))
     if uniform() < 0.04:
         umbrella = (*[uniform(0.8, 1.15)] * 2, 0.25)
         site.add(ELLIPSOID, PERSON, (0.1, 0, scale * (hip[2] + 0.85)), umbrella, shade)
@@ -85,7 +85,7 @@ def motorcycle(site: Site, label: int = MOTORCYCLE) -> None:
     grips = bar + uniform(0.3, 0.4) * SIDES
     for x in (-half, half):
         _wheel(site, x, radius, uniform(0.1, 0.16), spokes=uniform(0.4, 1))
-    site.rod(*grips, 0.06, paint)
+    site.rod(grips[0], grips[1], 0.06, paint)
     site.rod((half, 0, radius), bar, (0.1, 0.22), paint, gloss)
     tail = (-half - uniform(0.2, 0.4), 0, seat - uniform(0, 0.2))
     site.rod(tail, (0.15, 0, seat - 0.2), (uniform(0.25, 0.5), width), paint, gloss, ELLIPSOID)

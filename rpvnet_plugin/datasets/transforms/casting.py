@@ -79,7 +79,7 @@ def _build_truck(site: Site) -> None:
 
 class Kind(NamedTuple):
     build: Builder
-    count: float  # the mean number of objects, or of groups, in a scan
+    mean_count: float  # of objects, or of groups, in a scan
     on_road: float  # the odds of a spot on the road, against 1 on other ground
 
 
@@ -121,7 +121,7 @@ class CastObjects(BaseTransform):
         beside: float = 0.5,
         prob: float = 0.9,
     ) -> None:
-        self.counts = {name: kind.count for name, kind in KINDS.items()} | dict(counts or {})
+        self.counts = {name: kind.mean_count for name, kind in KINDS.items()} | dict(counts or {})
         if unknown := self.counts.keys() - KINDS.keys():
             raise InputError(f"CastObjects cannot cast {sorted(unknown)}; use {', '.join(KINDS)}")
         self.ground = ground
