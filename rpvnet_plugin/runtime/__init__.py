@@ -2,7 +2,7 @@
 
 from .config.loading import load_config
 from .training.data_hooks import ClassWeightsHook, InstanceCutMixHook
-from .training.hooks import PlainCheckpointHook, TimelyLoggerHook
+from .training.hooks import FrozenStatisticsHook, PlainCheckpointHook, TimelyLoggerHook
 from .training.loops import SegTestLoop, SegValLoop
 from .training.precision import Bfloat16OptimWrapper
 from .training.rates import ScaledRates

@@ -9,6 +9,7 @@ from mmengine.hooks import Hook, LoggerHook
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from ...checkpoints.checkpoint import plain
 from ...checkpoints.description import describe
@@ -62,6 +63,19 @@ class PlainCheckpointHook(Hook):
             checkpoint[key] = plain(checkpoint[key])
         hub = checkpoint["message_hub"]
         hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
+
+
+@HOOKS.register_module()
+class FrozenStatisticsHook(Hook):
+    """Keeps the means and variances of batch normalisation as they were loaded.
+
+    Small batches, or a few scans, would replace them with worse ones. Scales and shifts still learn.
+    """
+
+    def before_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+        for module in runner.model.modules():
+            if isinstance(module, _BatchNorm):
+                module.eval()
 
 
 @HOOKS.register_module()
