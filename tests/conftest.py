@@ -11,7 +11,7 @@ if not torch.cuda.is_available():
 
 import rpvnet_plugin  # noqa: E402, F401  (first: with mmcv-lite, it makes mmdet3d importable)
 
-pytest_plugins = ["tests.fixtures.scans", "tests.fixtures.toy"]
+pytest_plugins = ["tests.fixtures.scans", "tests.fixtures.language", "tests.fixtures.toy"]
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -6,7 +6,7 @@ import numpy as np
 import typer
 
 from rpvnet_plugin import Segmenter
-from rpvnet_plugin.geometry.model_frame import level_move
+from rpvnet_plugin.geometry.model_frame import level_transform
 from rpvnet_plugin.io.poses import POSES, read_poses
 
 SURE = 0.7
@@ -53,7 +53,7 @@ def add_sequence(
         returned = ~np.isnan(points[:, 0])
         points[returned].tofile(sequence / f"velodyne/{result.stem}.bin")
         taxonomy.to_raw(labels[returned]).tofile(sequence / f"labels/{result.stem}.label")
-        moves.append(level_move(estimate.sensor, segmenter.model.sensor))
+        moves.append(level_transform(estimate.sensor, segmenter.model.sensor))
     if (scans / POSES).is_file():
         poses = read_poses(scans / POSES).poses @ np.linalg.inv(moves)
         np.savetxt(sequence / POSES, poses[:, :3].reshape(-1, 12))

@@ -1,139 +1,119 @@
-"""A recorded drive in, its labelled map out."""
+"""`map`: a recorded drive in, its labelled map out."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+import itertools
+from collections.abc import Iterable
+from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..checkpoints.provenance import inherited
 from ..drives.point_map import MapCloud, PointMap
 from ..errors import InputError
+from ..io.console import progress, warn
 from ..io.results.output_folder import OutputFolder
 from ..io.results.pictures import draw_map
 from ..io.results.record import Origin
 from ..io.results.writers import WRITERS, write_laz
-from ..io.ros.bags import is_bag, open_bag
-from ..sources.recording import UNSTATED, StatedDrive, find_pose_file
+from ..sources.opening import open_source, split_recordings
+from ..sources.options import UNSTATED, StatedDrive
+from ..sources.recording import open_recording
+from ..sources.table import Source
 from ..structures import Scan, Segmentation
-from .drives import Input, Labelled, Sweep, along_drives, split_files, topic_places
+from ..structures.sensor import ESTIMATE
+from .labelling import Labelled, label_source, with_sensor
+from .report import Report
 from .segmenter import Segmenter
 
 SUFFIXES = (".laz", ".ply", ".pcd")
 FLOAT32_REACH = 30_000.0  # metres from the origin, within which a float32 keeps 2 mm
-UPSIDE_DOWN = -0.5  # the world's z of a level sweep's upward axis
-STATE_POSES = "state the poses' --pose-columns or the LiDAR's --mount, or give --poses estimate"
 
 
-def write_map(
-    segmenter: Segmenter,
-    drive: Path,
-    named: Mapping[str, Path],
-    out: Path,
-    topic: str | None = None,
-    stated: StatedDrive = UNSTATED,
-    report: Callable[[Labelled | InputError], object] = lambda outcome: None,
-) -> list[str]:
-    """Write `out`, and its picture beside it. Returns notes on the sweeps that are left out.
-
-    Args:
-        segmenter: One with `instances`, by which the map tells what moved.
-        named: What `name_inputs` found in `drive`.
-        report: Is told of each sweep, and of each error.
-    """
+def make_map(
+    segmenter: Segmenter, drive: str | Path, out: str | Path, stated: StatedDrive = UNSTATED
+) -> Report:
+    """Merge a bag, a folder of sweeps or an index of one into the file `out`, and draw it."""
+    drive, out = Path(drive).expanduser(), Path(out).expanduser()
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{out} cannot be a map; give a name that ends in {', '.join(SUFFIXES)}")
-    folder, picture = OutputFolder(out.parent, "map"), out.with_suffix(".png").name
-    folder.protect(named.values())
-    origin = Origin(str(drive.resolve()))
-    for name in (out.name, picture):
-        folder.check(name, origin)
-    with ExitStack() as stack:
-        sweeps = _read(segmenter, _inputs(drive, named, topic, stated, stack))
-        outcomes = along_drives(segmenter, sweeps, fuse=True)
-        poses = (
-            stated.poses if is_bag(drive) else find_pose_file([*named.values()][0].parent, stated)
+    source = with_sensor(open_source([drive], out), segmenter)
+    lone, recordings = split_recordings(source, lambda folder: True)
+    if lone or len(recordings) != 1:
+        raise InputError(f"{drive} is not one drive; give a bag, or one folder of sweeps")
+    folder, origin = OutputFolder(out.parent, "map"), Origin(str(drive.resolve()))
+    folder.licence = inherited(segmenter.model).licence
+    folder.protect(source.root / row.scan for row in source.rows)
+    for path in (out, out.with_suffix(".png")):
+        folder.check(path.name, origin)
+    segmenter = copy(segmenter)
+    segmenter.instances = True  # by which the map tells what moved, if its classes have things
+    with open_recording(recordings[0], stated, True) as source, closing(Report()) as report:
+        _check_recording(source, out)
+        with closing(label_source(segmenter, source, True, itertools.count(1))) as labelled:
+            cloud, last = _merge(drive, progress(labelled, "Mapping", len(source.rows)), report)
+    if (left_out := len(source.rows) - len(report.errors) - cloud.sweeps) > cloud.sweeps:
+        raise InputError(
+            f"{drive}: only {cloud.sweeps:,} of {len(source.rows):,} sweeps could be placed, so "
+            "no map is written; give --poses that cover them, or map a part on its own"
         )
-        cloud, last, notes = _gather(drive, poses, outcomes, report)
+    if left_out:
+        warn(f"{drive}: {left_out:,} of {len(source.rows):,} sweeps could not be placed")
+    _write(cloud, last, folder, out.name, origin)
+    report.paths = {out, out.with_suffix(".png")}
+    return report
 
-    is_laz, points = out.suffix.lower() == ".laz", cloud.points
-    if not is_laz:
-        if abs(cloud.origin).max() > FLOAT32_REACH:
-            raise InputError(f"{out} cannot hold coordinates as large as the poses'; use .laz")
-        points = points + np.append(cloud.origin, 0).astype(np.float32)
-    scan, sensor = (
-        Scan(points, str(drive), {}, "intensity"),
-        replace(last.sensor, intensity_scale=1),
+
+def _check_recording(source: Source, out: Path) -> None:
+    """Refuse, before any labelling, LiDARs that share no world, and coordinates that do not fit."""
+    topics, worlds = (
+        {r.topic for r in source.rows},
+        {source.recording_of(r).poses for r in source.rows},
     )
+    if len(topics) > 1:
+        raise InputError(f"the bag has clouds on {', '.join(sorted(topics))}; choose with --topic")
+    if len({row.recording for row in source.rows}) > 1 and (len(worlds) > 1 or ESTIMATE in worlds):
+        raise InputError(f"{topics.pop()} has several LiDARs' clouds; record /tf for each of them")
+    reach = max((abs(row.pose_matrix()[:3, 3]).max() for row in source.rows if row.pose), default=0)
+    if reach > FLOAT32_REACH and out.suffix.lower() != ".laz":
+        raise InputError(f"{out} cannot hold coordinates as large as the poses'; use .laz")
+
+
+def _merge(
+    drive: Path, outcomes: Iterable[Labelled | InputError], report: Report
+) -> tuple[MapCloud, Segmentation]:
+    """Return the map of the sweeps that have a place, and the last of their results."""
+    world = last = None
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            report.add_error(outcome)
+            continue
+        row, result, sweep = outcome
+        report.add_result(result)
+        if sweep.pose is None and sweep.break_cause and world:  # what follows has another origin
+            warn(f"the map ends before {result.scan.source}, where the estimated poses break off")
+            break
+        if (sweep.pose is None or row.pose) and (result.labels >= 0).any():
+            world, last = world or PointMap(result.taxonomy), result
+            world.add(sweep)
+    if not (world and last):
+        raise InputError(f"{drive}: no sweep could be labelled and placed, so no map is written")
+    return world.cloud(), last
+
+
+def _write(
+    cloud: MapCloud, last: Segmentation, folder: OutputFolder, name: str, origin: Origin
+) -> None:
+    suffix, picture = Path(name).suffix.lower()[1:], Path(name).with_suffix(".png").name
+    points = cloud.points
+    if suffix != "laz":  # which has an origin of its own
+        points = points + np.append(cloud.origin, 0).astype(np.float32)
+    scan, sensor = Scan(points, name, {}, "intensity"), replace(last.sensor, intensity_scale=1)
     result = Segmentation(cloud.labels, cloud.confidence, points, last.taxonomy, sensor, (), scan)
-    with folder.writing(out.name, origin) as partial, folder.writing(picture, origin) as drawing:
-        if is_laz:
+    with folder.writing(name, origin) as partial, folder.writing(picture, origin) as drawing:
+        if suffix == "laz":
             write_laz(result, partial, cloud.origin)
         else:
-            WRITERS[out.suffix.lower()[1:]](result, partial)
+            WRITERS[suffix](result, partial)
         draw_map(drawing, cloud.points, cloud.labels, last.taxonomy, cloud.route)
-    return notes
-
-
-def _inputs(
-    drive: Path, named: Mapping[str, Path], topic: str | None, stated: StatedDrive, stack: ExitStack
-) -> Iterator[Input]:
-    if drive.exists() and is_bag(drive):
-        bag = stack.enter_context(open_bag(drive))
-        topic, *others = bag.cloud_topics(topic)
-        if others:
-            raise InputError(f"{drive} has clouds on {topic}, {others[0]}; choose with --topic")
-        locate = topic_places(bag, topic, stated)
-        return (Input("", drive, message, locate) for message in bag.messages([topic]))
-    is_one_folder = len({path.parent for path in named.values()}) == 1
-    if not is_one_folder or any(not path.is_file() or is_bag(path) for path in named.values()):
-        raise InputError(f"{drive} is not one drive; give a bag, or one folder of sweeps")
-    return iter(split_files(named, True, stated)[1][0])
-
-
-def _read(segmenter: Segmenter, inputs: Iterator[Input]) -> Iterator[Sweep | InputError]:
-    for input in inputs:
-        try:
-            yield input.read(segmenter)
-        except InputError as error:
-            yield error
-
-
-def _gather(
-    drive: Path,
-    poses: Path | None,
-    outcomes: Iterator[Labelled | InputError],
-    report: Callable[[Labelled | InputError], object],
-) -> tuple[MapCloud, Segmentation, list[str]]:
-    """The map of the sweeps whose poses are borne out, the last of those, and notes."""
-    world, last, notes = None, None, []
-    sweeps = used = 0
-    for outcome in outcomes:
-        report(outcome)
-        if isinstance(outcome, InputError):
-            continue
-        assert outcome.fused
-        place, result = outcome.fused.place, outcome.result
-        if place.restart and place.sweep.source == "estimated" and last:
-            notes.append(
-                f"the map ends before {result.scan.source}, where the estimated poses break off; "
-                "give --poses, or map the rest on its own"
-            )
-            break
-        if place.sweep.source == "given" and place.pose[2, 2] < UPSIDE_DOWN:
-            raise InputError(f"{poses or drive}: by these poses the ground is above; {STATE_POSES}")
-        sweeps += 1
-        if not (place.restart or place.is_skewed) and (result.labels >= 0).any():
-            world = world or PointMap(result.taxonomy)
-            world.add(outcome.fused)
-            used, last = used + 1, result
-    if not (world and last) or used < sweeps / 2:
-        raise InputError(
-            f"{drive}: only {used:,} of {sweeps:,} sweeps could be placed, so no map is written; "
-            f"check the times, and the poses in {poses or drive}; {STATE_POSES}"
-        )
-    if used < sweeps:
-        notes.append(
-            f"{sweeps - used:,} of {sweeps:,} sweeps could not be placed, and are left out"
-        )
-    return world.cloud(), last, notes

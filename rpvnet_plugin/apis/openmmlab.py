@@ -3,7 +3,6 @@
 import itertools
 import os
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,13 @@ from ..checkpoints.description import describe, differences
 from ..checkpoints.loading import load_weights
 from ..datasets.transforms.sample import set_points
 from ..errors import InputError
-from ..geometry.model_frame import rows_on_vehicle, to_model_frame, with_channels
+from ..geometry.model_frame import to_model_frame, with_channels
 from ..geometry.sensor_estimate import estimate_sensor, reach
 from ..io import read_scan
 from ..models.segmentors import PointSegmentor
 from ..structures import Scan
 from ..upstream.inference import adapt_inferencer, load_checkpoints_of
-from .segmenter import Segmenter, judges_intensity, remembered_sensor
+from .segmenter import remembered_sensor
 
 SHAPING = ("model.backbone.", "model.sensor.")  # settings that change labels, and no tensor
 
@@ -30,14 +29,12 @@ def load_for_inference(model: PointSegmentor, filename: str) -> dict[str, Any]:
     """Load any of our weights strictly, and return what mmdet3d wants of a checkpoint."""
     checkpoint = Checkpoint.read(find_weights(filename))
     load_weights(model, checkpoint)
-    model.judge = filename if judges_intensity(filename) else None
     if checkpoint.header:
         model.unchecked = checkpoint.path, checkpoint.header.model
         if model.scan_sensor is None:
             model.scan_sensor = checkpoint.header.model.get("scan_sensor")
     if _level_scans not in model._forward_pre_hooks.values():
         model.register_forward_pre_hook(_level_scans, with_kwargs=True)
-        model.register_forward_hook(_unlabel_vehicle)
     adapt_inferencer(_inferencer_pipeline)
     taxonomy = model.taxonomy
     dataset_meta = dict(classes=taxonomy.names, taxonomy=taxonomy.to_dict())
@@ -60,25 +57,11 @@ def _level_scans(model: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             scan = read_scan(Path(sample.lidar_path), stated["columns"])  # `LoadScan` knew none
             rows = scan.points
         estimate = estimate_sensor(scan, stated, model.sensor)
-        if model.judge and Path(sample.lidar_path).is_file():
-            estimate = _judge(model.judge).judge_intensity([scan], estimate)
-        sample.set_metainfo(dict(on_vehicle=rows_on_vehicle(rows, estimate.sensor)))
         rows = to_model_frame(rows, estimate.sensor, model.sensor)
         rows = with_channels(rows, scan.channels(model.columns), model.sweeps)
         levelled.append(points.new_tensor(rows))
     inputs = {**inputs, "points": levelled, "max_range": reach(model.sensor, stated)}
     return args, {**kwargs, "inputs": inputs}
-
-
-def _unlabel_vehicle(model: Any, args: tuple, samples: Any) -> None:
-    for sample in samples if isinstance(samples, list) else ():
-        if "on_vehicle" in sample:
-            sample.pred_pts_seg.pts_semantic_mask[sample.on_vehicle] = model.taxonomy.ignore_index
-
-
-@cache
-def _judge(weights: str) -> Segmenter:
-    return Segmenter(weights, device="cpu", precision="float32")
 
 
 def _check_config(model: Any) -> None:

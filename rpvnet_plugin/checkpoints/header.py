@@ -23,20 +23,13 @@ class Header:
     source: str | None = None  # where the weights came from, in words or as an address
     held_out: list[int] | None = None  # checksums of the paths of an index's validation scans
 
-    def to_fields(self) -> dict[str, Any]:
-        """In format 2 where that suffices, so that release 0.2.0 reads them."""
-        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
-        if self.held_out is None:
-            del fields["held_out"]
-            fields["format_version"] = 2
-        return fields
-
     def to_json(self) -> str:
-        return json.dumps(self.to_fields())
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Header":
-        fields = dict(fields)
+        """Read any version. Up to release 0.4.0, a sensor's field had another name."""
+        fields = json.loads(json.dumps(fields).replace('"dimmest":', '"min_peak_intensity":'))
         version = fields.pop("format_version")
         if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(

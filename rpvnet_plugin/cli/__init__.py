@@ -1,4 +1,4 @@
-"""The `rpvnet` command: one short module per sub-command."""
+"""The `rpvnet` command. Its modules parse arguments, call `apis`, and print."""
 
 import gc
 import sys
@@ -9,21 +9,17 @@ import typer
 from .. import __version__
 from ..errors import InputError
 from ..runtime.training.ranks import ending_other_ranks
-from .anchors import anchors
 from .bench import bench
 from .config import config
 from .curate import curate
 from .doctor import doctor
 from .export import export
-from .import_ import import_
 from .index import index
-from .map import map_
 from .options import SETTINGS
-from .publish import publish
 from .score import score
-from .segment import demo, segment
-from .test import test
-from .train import train
+from .segment import demo, map_, segment
+from .train import test, train
+from .weights import anchors, import_, publish
 
 app = typer.Typer(
     help="LiDAR semantic segmentation.",

@@ -16,7 +16,7 @@ from ..apis.benchmark import Job, measure
 from ..datasets.simulator import simulate_street
 from ..errors import InputError
 from ..io import read_scan
-from ..io.progress import progress
+from ..io.console import progress
 from ..ops.backends.spconv import spconv_package
 from ..ops.device import choose_device
 from ..structures import Scan

@@ -11,31 +11,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..curation import Curator, FolderMasks, Pipeline, Sam2SiglipMasks, Sam3Masks
-from ..curation.cache import MaskCache
-from ..curation.carrying import log_moments
-from ..curation.curator import ELSEWHERE, FORMATS, REPORT
-from ..curation.logs import RIG, LogOptions, unpack_log
-from ..curation.options import build
-from ..curation.sources import MaskSource
-from ..datasets import NuScenesScans, RigScans, ScanDataset, SemanticKittiScans
-from ..datasets.own.camera_review import review_cameras
-from ..datasets.own.rig import CALIBRATION
+from ..apis import curate as api
+from ..curation.curator import FORMATS, REPORT
+from ..curation.logs import LogOptions
+from ..datasets.rig import CALIBRATION
 from ..errors import InputError
-from ..io.results.output_folder import OutputFolder
-from ..io.ros.bags import is_bag
-from ..io.ros.stamps import STAMPS
-from ..ops.device import choose_device
-from ..ops.precision import has_bfloat16
-from ..runtime.training.ranks import device_of_rank, shard_from_environment
-from ..sources.recording import resolve_moments
-from ..structures import Vocabulary
-from ..structures.licence import all_licences, spell_licence
-from ..structures.sensor import stated_fields
+from ..structures.licence import spell_licence
 from . import options
 
-SOURCES = {"sam3": Sam3Masks, "sam2-siglip": Sam2SiglipMasks}
-BENCHMARKS = {"semantickitti": SemanticKittiScans, "nuscenes": NuScenesScans}
 # For each layout, a config that trains with nothing more to install or download.
 CONFIGS = {
     "semantickitti": "rpvnet_semantickitti",
@@ -91,6 +74,11 @@ def curate(
     fuse: Annotated[
         bool, typer.Option("--fuse", help="Carry labels to what the cameras saw earlier or later.")
     ] = False,
+    poses: options.Poses = None,
+    pose_columns: options.PoseColumns = None,
+    mount: options.Mount = None,
+    rate: options.Rate = None,
+    deskew: options.Deskew = None,
     device: Annotated[str | None, typer.Option(help="Default: this rank's GPU, if any.")] = None,
     topic: Annotated[str | None, log_option(help="The LiDAR's, if there are several.")] = None,
     camera: Annotated[
@@ -107,108 +95,41 @@ def curate(
     ] = None,
 ) -> None:
     """Label scans from their camera images and a list of words, with no annotation."""
-    rank, ranks, _ = shard_from_environment()
     given = data_root.expanduser()
-    layout = _layout(given)
-    name = given.resolve().name if given.is_dir() else given.stem
-    out = (out or DEFAULT_OUT / name).expanduser()
-    root = out / RIG if layout == "log" else given
+    out = (
+        out or DEFAULT_OUT / (given.resolve().name if given.is_dir() else given.stem)
+    ).expanduser()
     log = LogOptions(
         topic=topic,
         cameras=tuple(camera or ()),
         calibration=calibration and calibration.expanduser(),
         max_offset=max_offset,
-        time_offsets=dict(map(_time_offset, time_offset or ())),
+        time_offsets=dict(map(_parse_offset, time_offset or ())),
         every=every,
         sensor=sensor,
     )
-    if layout != "log" and log != LogOptions(every=every, sensor=sensor):
-        raise InputError(f"{given} is no ROS log; leave out the options that are for a log")
-    if sensor and layout in BENCHMARKS:
-        raise InputError(f"{given} is {layout}, whose sensor is known; leave out --sensor")
-    if fuse and layout == "nuscenes":
-        raise InputError(f"{given} is nuscenes, whose cameras see all around; leave out --fuse")
-
-    # Whatever can be refused is, before a long log is read.
-    suffixes = options.suffixes(formats, FORMATS)
-    stated_fields(sensor)
-    vocabulary = Vocabulary.load(classes or (layout if layout in BENCHMARKS else "semantickitti"))
-    pipeline = Pipeline.load(config or ("sam2-siglip" if masks == "sam2-siglip" else "lang3dseg"))
-    source = _source(masks, instances, root, {**_hardware(device), **pipeline.source_options})
-    source.settings()
-    folder = OutputFolder(out, "curate", elsewhere=ELSEWHERE)
-    folder.check_classes(vocabulary.taxonomy, lambda name: True)
-    folder.check_class_file(vocabulary.taxonomy)
-
-    notes = _inheritance(vocabulary)
-    dataset: ScanDataset
-    if layout in BENCHMARKS:
-        dataset = BENCHMARKS[layout](root, split or "train", every=every)
-        licence = all_licences([dataset.metainfo.get("licence"), licence])
-    else:
-        if layout == "log":
-            notes += unpack_log(given, out, log)
-            every = 1
-        dataset = RigScans(
-            root, vocabulary.taxonomy, split=split or "all", sensor=sensor, every=every
-        )
-        first = dataset.sensor_of(dataset.read_scan(dataset.scan_info(0)))
-        notes += [f"The first scan's sensor, {first}", *review_cameras(dataset)]
-    if notes and rank == 0:
-        print(*notes, sep="\n")
-
-    of_log = partial(log_moments, given, topic, root / STAMPS)
-    moments = (of_log if layout == "log" else resolve_moments) if fuse else None
-    masks_kept = MaskCache((cache or out / "cache").expanduser())
-    curator = Curator(
-        dataset, source, vocabulary, pipeline, out, masks_kept, overlays, moments, suffixes, licence
-    )
-    report = curator.run(rank, ranks)
+    drive = options.parse_drive(poses, pose_columns, mount, rate, deskew, topic)
+    chosen = masks, classes, config, split, instances, cache, overlays, formats.split(","), licence
+    curator, report = api.curate(given, out, api.CurateOptions(*chosen, fuse, device, drive, log))
     if report is None:
-        print(f"Rank {rank} of {ranks} is done. The last to finish writes {out / REPORT}.")
+        print(f"This rank is done. The last to finish writes {out / REPORT}.")
         return
     if report["frames"]:
         _show(report, out)
         if fuse:
             print(f"With those that were carried, {report['coverage']}% of all points have labels.")
-    if licence:
-        print(f"The labels' licence: {spell_licence(licence)}")
+    if curator.licence:
+        print(f"The labels' licence: {spell_licence(curator.licence)}")
     for note in curator.notes:
         print(note)
-    if layout not in BENCHMARKS or "train" in (split or "train"):
+    layout, root = api.find_layout(given), curator.dataset.root
+    if layout not in api.BENCHMARKS or "train" in (split or "train"):
         words = ["rpvnet", "train", CONFIGS[layout], "--data-root", root, "--labels", out]
         words += ["--sensor", sensor] if sensor else []
         print(f"To train on them:\n  {shlex.join(map(str, words))}")
 
 
-def _layout(root: Path) -> str:
-    if not root.exists():
-        raise InputError(f"{root}: no such file or folder")
-    if is_bag(root):
-        return "log"
-    if (root / CALIBRATION).is_file():
-        return "rig"
-    if layout := next((name for name, kind in BENCHMARKS.items() if kind.holds(root)), None):
-        return layout
-    raise InputError(
-        f"{root} is no ROS log, and has no sequences/ (SemanticKITTI), v1.0-*/ (nuScenes) or "
-        f"{CALIBRATION} (your own rig); give one log, or the folder that holds one of those"
-    )
-
-
-def _inheritance(vocabulary: Vocabulary) -> list[str]:
-    """Lines on which of the user's words are known, and which are new."""
-    words = vocabulary.inherits.items()
-    known = [word if word == like else f"{word} (like {like})" for word, like in words if like]
-    new = [word for word, like in words if not like]
-    lines = {
-        "Known words, with our phrases, shape rules and colours where you state none": known,
-        "New words, which have only the phrases and shape rules that you state": new,
-    }
-    return [f"{text}: {', '.join(names)}." for text, names in lines.items() if names]
-
-
-def _time_offset(text: str) -> tuple[str, float]:
+def _parse_offset(text: str) -> tuple[str, float]:
     topic, _, number = text.rpartition("=")
     try:
         seconds = float(number)
@@ -219,21 +140,6 @@ def _time_offset(text: str) -> tuple[str, float]:
             f"--time-offset {text}: write a topic and seconds, as in /camera/image=-0.1"
         )
     return topic, seconds
-
-
-def _source(masks: str, instances: Path | None, root: Path, settings: dict[str, Any]) -> MaskSource:
-    if masks in SOURCES:
-        if instances:
-            raise InputError(f"--instances goes with a folder of masks, and {masks} finds its own")
-        return build(SOURCES[masks], settings)
-    if not (folder := Path(masks).expanduser()).is_dir():
-        raise InputError(f"--masks {masks} is no folder, nor one of {', '.join(SOURCES)}")
-    return FolderMasks(folder, root, instances and instances.expanduser())
-
-
-def _hardware(device: str | None) -> dict[str, Any]:
-    chosen = choose_device(device_of_rank(device))
-    return dict(device=str(chosen), bfloat16=has_bfloat16(chosen))
 
 
 def _show(report: dict[str, Any], out: Path) -> None:

@@ -22,7 +22,7 @@ from . import options
 
 PACKAGES = (
     *("torch", "numpy", "numba", "triton", "mmengine", "mmcv", "mmcv-lite", "mmdet", "mmdet3d"),
-    *("spconv", "pypcd4", "trimesh", "laspy", "rosbags", "mcap", "transformers", "timm"),
+    *("spconv", "pypcd4", "laspy", "rosbags", "mcap", "transformers", "timm"),
 )
 
 

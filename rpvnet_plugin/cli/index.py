@@ -6,13 +6,12 @@ from typing import Annotated
 
 import typer
 
-from ..datasets.own.index import INDEX, TABLE
-from ..datasets.own.indexer import DataOptions
-from ..datasets.own.layouts import Layout
-from ..datasets.own.summary import describe_left_out, describe_split
+from ..apis.indexing import make_index
 from ..errors import InputError
-from ..io.results.output_folder import OutputFolder
-from ..runtime.config.run_index import make_index
+from ..sources.layouts import Layout
+from ..sources.options import DataOptions
+from ..sources.summary import describe_left_out, describe_split
+from ..sources.table import INDEX, TABLE
 from ..structures.licence import spell_licence
 from . import options
 
@@ -22,7 +21,7 @@ def _repeated(metavar: str, text: str) -> object:
 
 
 def index(
-    root: Annotated[Path, typer.Argument(help="A folder of scans and labels.")],
+    root: Annotated[Path, typer.Argument(help="A folder of scans and labels, or a drive.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help=f"Where {INDEX} and its table go.")],
     classes: options.Classes = None,
     sensor: options.Sensor = None,
@@ -43,13 +42,16 @@ def index(
     skip: Annotated[
         list[str] | None, _repeated("PATTERN", "Files or a folder to leave out.")
     ] = None,
+    topic: options.Topic = None,
+    poses: options.Poses = None,
+    pose_columns: options.PoseColumns = None,
+    mount: options.Mount = None,
+    rate: options.Rate = None,
+    deskew: options.Deskew = None,
 ) -> None:
-    """List a folder's scans, labels and splits in two files that you can read and edit."""
+    """List scans, labels, splits, times and poses in two files that you can read and edit."""
     if label_files and (labels or not scan_files):
         raise InputError("--label-files goes with --scan-files, and not with --labels")
-    folder = OutputFolder(out.expanduser(), "index")
-    folder.check(INDEX)
-    folder.check(TABLE)
     stated = DataOptions(
         classes=classes,
         sensor=sensor,
@@ -59,11 +61,17 @@ def index(
         splits=dict(val=val) if val else None,
         skip=skip or (),
     )
-    made = make_index(root.expanduser(), stated)
-    made.write(folder)
+    drive = options.parse_drive(poses, pose_columns, mount, rate, deskew, topic)
+    made = make_index(root.expanduser(), out.expanduser(), stated, drive)
+    if not any(row.labels for row in made.rows):
+        command = shlex.join(["rpvnet", "segment", str(out / INDEX), "--fuse", "--out", "out"])
+        print(f"No scan has labels. Check {out / TABLE}. To label the drive:\n  {command}")
+        return
     lines = [describe_split(made, split) for split in ("train", "val") if made.split(split)]
-    command = ["rpvnet", "train", "rpvnet-tiny_finetune", "--data-root", str(out / INDEX)]
+    command = shlex.join(
+        ["rpvnet", "train", "rpvnet-tiny_finetune", "--data-root", str(out / INDEX)]
+    )
     print(*lines, *describe_left_out(made), sep="\n")
     if made.licence:
         print(f"Licence: {spell_licence(made.licence)}. If that is wrong, correct {out / INDEX}.")
-    print(f"Check {out / TABLE}. To train on it:\n  {shlex.join(command)}")
+    print(f"Check {out / TABLE}. To train on it:\n  {command}")

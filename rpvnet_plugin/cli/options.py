@@ -1,25 +1,20 @@
 """The arguments that commands share."""
 
-import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
-from mmengine.config import Config
 
-from ..checkpoints.catalog import weights_named
-from ..datasets.own.indexer import DataOptions
 from ..errors import InputError
 from ..ops import BACKENDS
 from ..ops.precision import PRECISIONS
-from ..runtime.config.loading import load_config
-from ..runtime.config.stored_model import fine_tuning_config
-from ..sources.recording import StatedDrive
+from ..sources.options import StatedDrive
+from ..structures.sensor import ESTIMATE
 from ..structures.sensor_presets import PRESETS
 from ..structures.taxonomy import SHIPPED
 
@@ -79,7 +74,7 @@ ConfigName = Annotated[
     typer.Argument(help="A config or weights: a file, or a name that `rpvnet config` lists."),
 ]
 DataRoot = Annotated[
-    Path | None, typer.Option(help="A benchmark, a folder of your own, or its dataset.yaml.")
+    list[Path] | None, typer.Option(help="A benchmark, a folder of your own, or its dataset.yaml.")
 ]
 WorkDir = Annotated[Path | None, typer.Option(help="Where results go. Default: work_dirs/CONFIG.")]
 Model = Annotated[
@@ -129,7 +124,10 @@ Rate = Annotated[
     float | None,
     typer.Option(metavar="HZ", min=0.01, max=1000, help="In place of the sweeps' own times."),
 ]
-Deskew = Annotated[bool, typer.Option(help="Undo the motion within a sweep, by its points' times.")]
+Deskew = Annotated[
+    bool | None,
+    typer.Option(help="Undo the motion within a sweep. Default: unless that has been done."),
+]
 CfgOptions = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE ...", help="Change settings of the config.")
 ]
@@ -140,61 +138,18 @@ LauncherName = Annotated[
 LocalRank = Annotated[int, typer.Option("--local-rank", "--local_rank", hidden=True)]
 
 
-def data_options(
-    root: Path | None, classes: str | None, sensor: str | None, labels: Path | None
-) -> DataOptions:
-    return DataOptions(root and root.expanduser(), classes, sensor, labels and labels.expanduser())
-
-
-def stated_drive(
-    poses: str | None, columns: str | None, mount: str | None, rate: float | None, deskew: bool
+def parse_drive(
+    poses: str | None,
+    columns: str | None,
+    mount: str | None,
+    rate: float | None,
+    deskew: bool | None,
+    topic: str | None,
 ) -> StatedDrive:
     try:
-        numbers = (
-            None if mount is None else np.asarray_chkfinite(mount.split(","), float).reshape(6)
-        )
+        numbers = mount and np.asarray_chkfinite(mount.split(","), float).reshape(6).tolist()
     except ValueError:
         raise InputError(f"--mount is '{mount}'; give six numbers: x,y,z,roll,pitch,yaw") from None
-    file = None if poses in (None, "estimate") else Path(str(poses)).expanduser()
+    file = None if poses in (None, ESTIMATE) else Path(str(poses)).expanduser()
     names = columns.split(",") if columns else None
-    return StatedDrive(
-        file,
-        poses == "estimate",
-        names,
-        None if numbers is None else numbers.tolist(),
-        rate,
-        deskew,
-    )
-
-
-def suffixes(formats: str, known: Sequence[str]) -> list[str]:
-    """What `--format` names, each once and in its order."""
-    chosen = list(dict.fromkeys(part.strip(" .").lower() for part in formats.split(",")))
-    if not set(chosen) <= set(known):
-        raise InputError(f"--format is '{formats}'; give any of {','.join(known)}")
-    return chosen
-
-
-def configure(
-    config: str,
-    data_root: Path | None,
-    work_dir: Path | None,
-    changes: dict[str, Any],
-    launcher: Launcher,
-    device: str | None,
-) -> Config:
-    """The config that `train` or `test` runs, with the options that both take."""
-    if weights := weights_named(config):
-        cfg = fine_tuning_config(weights, data_root, changes)
-    else:
-        cfg = load_config(config, data_root, changes)
-    if work_dir is not None:
-        cfg.work_dir = str(work_dir.expanduser())
-    if device is not None:
-        cfg.device = device
-    if launcher is Launcher.none and "TORCHELASTIC_RUN_ID" in os.environ:
-        launcher = Launcher.pytorch
-    cfg.launcher = launcher.value
-    cfg.setdefault("runner_type", "SegRunner")
-    cfg.setdefault("default_scope", "mmdet3d")
-    return cfg
+    return StatedDrive(file, poses == ESTIMATE, names, numbers or None, rate, deskew, topic)

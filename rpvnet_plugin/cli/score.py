@@ -5,12 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..apis import scoring as api
 from ..errors import InputError
-from ..evaluation.comparison import FIGURE, TABLES, Comparison, write_tables
-from ..evaluation.tables import as_text
-from ..evaluation.truth import Truth
-from ..io.results.output_folder import OutputFolder
-from ..io.results.record import ResultFinder
 
 
 def score(
@@ -40,26 +36,12 @@ def score(
     ] = None,
 ) -> None:
     """Score label files against the truth, and compare several models."""
-    if scan and not out:
-        raise InputError("--scan chooses the figure's scan; give --out too")
-    folder = out and OutputFolder(out.expanduser(), "score")
-    if folder:
-        for name in (*TABLES, FIGURE):
-            folder.check(name)
-    comparison = Comparison(truth.expanduser(), _named(predictions), classes, split)
-    chosen = comparison.frame_named(scan) if scan else None
-    scores = comparison.score()
-    print(_describe(comparison.truth), as_text(scores), comparison.scorer, sep="\n\n")
-    if folder:
-        write_tables(folder, scores)
-        print(f"Wrote {', '.join(TABLES)} in {folder.root}")
-        if comparison.draw(folder, frame := chosen or comparison.richest):
-            print(f"Drew {frame.path} in {folder.root / FIGURE}")
-        else:
-            print("For a figure, give the folder that holds the scans and their labels")
+    api.score(
+        truth.expanduser(), _name_runs(predictions), classes, split, out and out.expanduser(), scan
+    )
 
 
-def _named(predictions: list[str]) -> dict[str, Path]:
+def _name_runs(predictions: list[str]) -> dict[str, Path]:
     runs = {}
     for word in predictions:
         name, _, path = word.partition("=")
@@ -69,17 +51,3 @@ def _named(predictions: list[str]) -> dict[str, Path]:
             raise InputError(f"two predictions are called '{name}'; give each another NAME=PATH")
         runs[name] = Path(path).expanduser()
     return runs
-
-
-def _describe(truth: Truth) -> str:
-    """What is scored, and whatever limits the scores' meaning."""
-    lines = [
-        f"Truth: {truth.root}, split '{truth.split}', classes '{truth.taxonomy.name}'. "
-        f"Scans: {len(truth.frames):,}."
-    ]
-    if truth.unlabelled:
-        lines.append(f"Left out, since they have no true labels: {truth.unlabelled:,}.")
-    find = ResultFinder()
-    if any(find.is_unedited(frame.labels) for frame in truth.frames):
-        lines.append("The truth is model-labelled, so the scores are only agreement with it.")
-    return "\n".join(lines)

@@ -1,18 +1,17 @@
-"""`rpvnet train`"""
+"""`rpvnet train` and `rpvnet test`"""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from mmdet3d.registry import RUNNERS
-from mmengine.runner import Runner
 
-from ..checkpoints.catalog import find_weights, has_weights
-from ..checkpoints.checkpoint import Checkpoint, latest_checkpoint
+from ..apis import training as api
+from ..checkpoints.checkpoint import latest_checkpoint
 from ..checkpoints.provenance import inherited
-from ..runtime.config.loading import parse_options, refuse_unread_weights
-from ..runtime.config.own_data import say, with_data
-from ..runtime.config.run_index import index_for
+from ..errors import InputError
+from ..io.console import say
+from ..runtime.config.loading import parse_options
+from ..sources.options import DataOptions
 from ..structures.licence import spell_licence
 from . import options
 
@@ -40,37 +39,65 @@ def train(
 ) -> None:
     """Train a config's model, or fine-tune weights with a short recipe."""
     changes = parse_options([*(cfg_options or []), *context.args])
-    cfg = options.configure(config, data_root, work_dir, changes, launcher, device)
-    resume_from = resume_from or (
-        cfg.get("load_from") if cfg.get("resume") and not resume else None
-    )
-    resume = resume or cfg.get("resume")
-    resumed = resume_from or (latest_checkpoint(Path(cfg.work_dir)) if resume else None)
-    checkpoint = Checkpoint.read(find_weights(resumed)) if resumed else None
-    if not resumed:
-        refuse_unread_weights(cfg)
-    data = options.data_options(data_root, classes, sensor, labels)
-    cfg = with_data(cfg, index_for(cfg, data, checkpoint), data, checkpoint)
-    if resumed:
-        cfg.resume, cfg.load_from = True, str(resumed)
-    elif has_weights(config) and not cfg.get("load_from"):
-        say(f"Training {config} from random weights. To fine-tune it, give {config}.safetensors")
-    if amp is not None:
-        cfg.amp = amp
-
-    runner = RUNNERS.build(cfg)
-    runner.train()
-    if runner.rank == 0:
-        _report(runner, Path(cfg.work_dir))
-
-
-def _report(runner: Runner, work_dir: Path) -> None:
+    data = _parse_data(data_root, classes, sensor, labels)
+    run = api.RunOptions(data, work_dir, changes, device, launcher.value)
+    runner = api.train(config, run, resume_from or resume, amp)
     if not getattr(runner, "started", True):
-        print(
+        say(
             f"Nothing to train: the run has done {runner.iter} iterations of {runner.max_iters}. "
             "To go on, raise train_cfg.max_epochs or train_cfg.max_iters with --cfg-options."
         )
-    elif last := latest_checkpoint(work_dir):
-        print(f"Trained. The last checkpoint is {last}")
+    elif runner.rank == 0 and (last := latest_checkpoint(Path(runner.work_dir))):
+        say(f"Trained. The last checkpoint is {last}")
     if licence := inherited(runner.model).licence:
-        print(f"Its licence, from its labels and any loaded weights: {spell_licence(licence)}")
+        say(f"Its licence, from its labels and any loaded weights: {spell_licence(licence)}")
+
+
+def test(
+    context: typer.Context,
+    config: options.ConfigName,
+    checkpoint: Annotated[
+        str | None,
+        typer.Argument(help="A weights file or a zoo name. Default: those that CONFIG names."),
+    ] = None,
+    data_root: options.DataRoot = None,
+    classes: options.Classes = None,
+    sensor: options.Sensor = None,
+    labels: options.Labels = None,
+    work_dir: options.WorkDir = None,
+    tta: Annotated[bool, typer.Option("--tta", help="Average over augmented copies.")] = False,
+    submission: Annotated[
+        Path | None, typer.Option(metavar="ZIP", help="Label the test split for its benchmark.")
+    ] = None,
+    error_maps: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw where each scan's labels are wrong.")
+    ] = None,
+    instances: Annotated[
+        bool, typer.Option("--instances", help="Score objects too, by panoptic quality.")
+    ] = False,
+    device: options.Device = None,
+    imports: options.Imports = None,
+    cfg_options: options.CfgOptions = None,
+    launcher: options.LauncherName = options.Launcher.none,
+    local_rank: options.LocalRank = 0,
+) -> None:
+    """Score a model on the validation split, or write a benchmark submission."""
+    pairs = [*(cfg_options or []), *context.args]
+    if cfg_options and checkpoint and "=" in checkpoint and not Path(checkpoint).exists():
+        pairs.insert(len(cfg_options), checkpoint)  # there was no checkpoint, and it took a pair
+        checkpoint = None
+    data = _parse_data(data_root, classes, sensor, labels)
+    run = api.RunOptions(data, work_dir, parse_options(pairs), device, launcher.value)
+    api.evaluate(config, checkpoint, run, tta, submission, error_maps, instances)
+
+
+def _parse_data(
+    roots: list[Path] | None, classes: str | None, sensor: str | None, labels: Path | None
+) -> DataOptions:
+    if roots and roots[1:]:
+        raise InputError(
+            f"--data-root is given {len(roots)} times; give the one folder that holds them all, "
+            "or links to each"
+        )
+    root = roots[0].expanduser() if roots else None
+    return DataOptions(root, classes, sensor, labels and labels.expanduser())

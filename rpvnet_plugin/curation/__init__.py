@@ -6,4 +6,4 @@ from .labelling import CheckShapes, CutAtDepthGap, PaintByPriority, ProjectMasks
 from .masks import Masks, Photo
 from .pipeline import Pipeline
 from .sources import FolderMasks, Sam2SiglipMasks, Sam3Masks
-from .sweep import Sweep
+from .state import FrameState

@@ -9,7 +9,7 @@ from mmdet3d.registry import TRANSFORMS
 
 from ..geometry.neighbours import k_nearest, pairs_within
 from .labelling import EDIT_LABELS
-from .sweep import Sweep
+from .state import FrameState
 
 
 @TRANSFORMS.register_module()
@@ -37,7 +37,7 @@ class RefineGround:
     min_normal_z: float = 0.8
     cell: float = 0.2
 
-    def __call__(self, sweep: Sweep) -> None:
+    def __call__(self, sweep: FrameState) -> None:
         names = [name.lower() for name in sweep.vocabulary.taxonomy.names]
         if not {self.source.lower(), self.target.lower()} <= set(names):
             return
@@ -99,7 +99,7 @@ class CompleteLabels:
     min_votes: int = 3
     agreement: float = 0.8
 
-    def __call__(self, sweep: Sweep) -> None:
+    def __call__(self, sweep: FrameState) -> None:
         labelled = sweep.labels != sweep.none
         rows, xyz = np.flatnonzero(sweep.in_view & ~labelled), sweep.points[:, :3]
         nearest = k_nearest(xyz[rows], xyz[labelled], max(self.neighbours, 1), self.radius)[1]

@@ -1,10 +1,10 @@
 """A run over a data set, which resumes, shards, and leaves other people's labels alone."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,25 +12,25 @@ from urllib.parse import quote
 import numpy as np
 
 from ..datasets.base import LABELS, Info, ScanDataset
-from ..datasets.own.dataset import FolderScans
-from ..drives.motion import check_odometry
+from ..datasets.folder import FolderScans
+from ..drives.odometry import check_odometry
 from ..errors import InputError
+from ..geometry.sweep import Sweep
 from ..io.cache import digest
-from ..io.progress import progress
+from ..io.console import progress
 from ..io.results.output_folder import OutputFolder
 from ..io.results.record import Origin, Result
 from ..io.results.writers import WRITERS
-from ..sources.clock import sort_by_time
+from ..sources.table import Source
 from ..structures import Segmentation, Vocabulary
-from ..structures.moment import Moment
 from .cache import MaskCache
-from .carrying import Moments, carried
+from .carrying import carry_labels
 from .frame import Frame, has_images, read_frame
 from .overlay import draw_overlay
 from .pipeline import Pipeline
 from .report import Counts, count_pairs, summarise
 from .sources import MaskSource
-from .sweep import Sweep
+from .state import FrameState
 
 REPORT = "report.json"
 REPORT_VERSION = 1
@@ -62,7 +62,8 @@ class Curator:
     out: Path
     cache: MaskCache
     overlays: int = 0  # how many frames, spread over the data set, get pictures in `<out>/overlays`
-    moments: Moments | None = None  # with this, labels are carried along each folder's scans
+    # Gives the table of a scan's drive. With it, labels are carried along each folder's scans.
+    resolve_drive: Callable[[Path], Source] | None = None
     formats: Collection[str] = ()  # of `FORMATS`
     licence: str | None = None  # that binds the labels
     notes: list[str] = field(default_factory=list, init=False)  # on what the run left as it is
@@ -75,15 +76,18 @@ class Curator:
                 f"{self.out} is where true labels go; give --out a folder outside {root}"
             )
         settings = self.source.settings(), asdict(self.vocabulary), self.pipeline.settings()
-        self._settings = digest(*settings, bool(self.moments), self.licence)
+        self._settings = digest(*settings, bool(self.resolve_drive), self.licence)
         self._foreign: list[str] = []  # reports and overlays that are not ours to replace
         count = len(self.dataset)
         self._drawn = set(np.linspace(0, count - 1, min(self.overlays, count)).round())
 
     def run(self, rank: int = 0, ranks: int = 1) -> dict[str, Any] | None:
         """Curate one rank's share. The ranks never talk: the last to finish returns the report."""
-        folder = OutputFolder(self.out, "curate", rank, ELSEWHERE)
-        folder.licence = self.licence
+        with OutputFolder(self.out, "curate", rank, ELSEWHERE) as folder:
+            folder.licence = self.licence
+            return self._run(folder, rank, ranks)
+
+    def _run(self, folder: OutputFolder, rank: int, ranks: int) -> dict[str, Any] | None:
         every = map(self.dataset.scan_info, range(len(self.dataset)))
         infos = {i: info for i, info in enumerate(every) if has_images(self.dataset, info)}
         if not infos:
@@ -95,41 +99,47 @@ class Curator:
         folder.check_classes(self.vocabulary.taxonomy, names.__contains__)
         folder.check_class_file(self.vocabulary.taxonomy)
 
-        drives = self._drives(infos)[rank::ranks] if self.moments else []
-        share = [i for drive in drives for i in drive] if self.moments else [*infos][rank::ranks]
+        drives = self._list_drives(infos)[rank::ranks] if self.resolve_drive else []
+        share = (
+            [i for d in drives for i in d.values()] if self.resolve_drive else [*infos][rank::ranks]
+        )
         due = {index: infos[index] for index in share if self._may_write(infos[index], folder)}
-        if self.moments:  # a frame whose labels were corrected still has its images to give
-            frames = (f for f in self._fused(infos, drives, rank) if f.index in due)
+        if self.resolve_drive:  # a frame whose labels were corrected still has its images to give
+            frames = (frame for frame in self._fuse(infos, drives) if frame.index in due)
         else:
-            frames = (self._label(index, due[index], folder) for index in _shown(due, rank))
+            frames = (self._label(index, due[index], folder) for index in progress(due, "Curating"))
         for count, frame in enumerate(frames):
             self._write(frame, folder)
             if not count:  # only now: a refused run must not rename earlier labels
                 folder.write_classes(self.vocabulary.taxonomy)
         return self._report(infos.values(), OutputFolder(self.out, "curate", rank))
 
-    def _drives(self, infos: dict[int, Info]) -> list[dict[int, Moment]]:
-        """The frames of each folder in time order, by their indices."""
-        assert self.moments
-        indices = {Path(info["lidar_path"]): index for index, info in infos.items()}
-        drives = []
-        for folder, group in groupby(sorted(indices, key=lambda p: p.parent), lambda p: p.parent):
-            paths = sort_by_time(list(group))
-            moments = self.moments(paths)
-            if moments[0].pose is None:
-                check_odometry(folder)
-            drives.append({indices[path]: moment for path, moment in zip(paths, moments)})
-        return drives
+    def _list_drives(self, infos: dict[int, Info]) -> list[dict[str, int]]:
+        """For each folder, the index of each frame by its scan's path."""
+        folders: dict[Path, dict[str, int]] = defaultdict(dict)
+        for index, info in infos.items():
+            folders[Path(info["lidar_path"]).parent][info["lidar_path"]] = index
+        return [folders[folder] for folder in sorted(folders)]
 
-    def _fused(
-        self, infos: dict[int, Info], drives: list[dict[int, Moment]], rank: int
-    ) -> Iterator[_Labelled]:
-        """The frames of the `drives`, with carried labels."""
+    def _label_drive(
+        self, infos: dict[int, Info], drive: dict[str, int]
+    ) -> Iterator[tuple[_Labelled, Sweep]]:
+        assert self.resolve_drive
+        source = self.resolve_drive(Path(next(iter(drive))))
+        if is_estimated := not any(row.pose for row in source.rows):
+            check_odometry(Path(source.rows[0].scan).parent)
+        for row in progress([row for row in source.rows if row.scan in drive], "Curating"):
+            labelled = self._label(drive[row.scan], infos[drive[row.scan]])
+            sweep = labelled.frame.as_sweep(None if is_estimated else row.pose_matrix(), row.time)
+            sweep.labels = labelled.labels
+            yield labelled, sweep
+
+    def _fuse(self, infos: dict[int, Info], drives: list[dict[str, int]]) -> Iterator[_Labelled]:
+        """Yield the frames of the `drives`, with carried labels."""
         restarts = []
         for drive in drives:
-            alone = (self._label(index, infos[index]) for index in _shown(drive, rank))
-            sweeps = ((f, f.frame.levelled(drive[f.index]), f.labels) for f in alone)
-            for frame, labels, restart in carried(sweeps, self.vocabulary.taxonomy):
+            sweeps = self._label_drive(infos, drive)
+            for frame, labels, restart in carry_labels(sweeps, self.vocabulary.taxonomy):
                 restarts += [f"{frame.info['lidar_path']}: {restart}"] if restart else []
                 yield replace(frame, labels=labels, inputs=digest(frame.inputs, labels))
         if restarts:
@@ -160,7 +170,7 @@ class Curator:
             return _Labelled(index, info, frame, inputs, self.vocabulary.taxonomy.to_classes(raw))
         seen = [photo for photo in frame.photos if len(photo.rows)]
         masks = [self.source(photo, self.vocabulary, self.cache) for photo in seen]
-        sweep = self.pipeline(Sweep(frame.points, self.vocabulary, seen, masks))
+        sweep = self.pipeline(FrameState(frame.points, self.vocabulary, seen, masks))
         return _Labelled(index, info, frame, inputs, sweep.labels)
 
     def _is_current(self, earlier: Result | None, inputs: str) -> bool:
@@ -174,7 +184,7 @@ class Curator:
         origin = Origin.of(info["lidar_path"], scan.points)
         earlier = folder.check(_file(info), origin)
         is_stale = not self._is_current(earlier, labelled.inputs)
-        sweep = Sweep(frame.points, self.vocabulary, frame.photos, [])
+        sweep = FrameState(frame.points, self.vocabulary, frame.photos, [])
         sweep.labels = labelled.labels
         for photo in frame.photos:
             camera = quote(photo.camera_name.strip("/"), safe="")  # a ROS topic has slashes
@@ -203,7 +213,7 @@ class Curator:
             folder.remove(REPORT)
             folder.write(_file(info), partial(WRITERS["label"], result), origin, taxonomy, details)
 
-    def _count(self, info: Info, sweep: Sweep) -> dict[str, Counts]:
+    def _count(self, info: Info, sweep: FrameState) -> dict[str, Counts]:
         """The only reader of true labels. They count if they number the classes as we do."""
         taxonomy = self.vocabulary.taxonomy
         truth = np.full_like(sweep.labels, sweep.none)
@@ -255,7 +265,3 @@ def _corrected_file(info: Info, folder: OutputFolder) -> str | None:
         if (result := folder.record.find(name)) and result.command == "curate" and result.edited:
             return name
     return None
-
-
-def _shown(indices: Collection[int], rank: int) -> Iterable[int]:
-    return indices if rank else progress(indices, "Curating")

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..datasets.base import Cameras, Info, ScanDataset
-from ..datasets.own.rig import RigScans
-from ..drives.trajectory import Levelled
-from ..geometry.model_frame import level_move, to_model_frame
+from ..datasets.rig import RigScans
+from ..geometry.model_frame import level_transform, to_model_frame
 from ..geometry.returns import has_return
-from ..structures.moment import Moment
+from ..geometry.sweep import Sweep
 from ..structures.sensor import METRES, SensorProfile
 from .masks import Photo
 
@@ -20,10 +19,12 @@ class Frame:
     photos: list[Photo]
     sensor: SensorProfile
 
-    def levelled(self, moment: Moment) -> Levelled:
-        """As a drive's trajectory takes it."""
+    def as_sweep(self, pose: np.ndarray | None, time: float | None) -> Sweep:
+        """The scan as a drive's trajectory takes it."""
         points = np.where(has_return(self.points)[:, None], self.points, np.float32(np.nan))
-        return Levelled(points, level_move(self.sensor, self.sensor), -self.sensor.height, moment)
+        return Sweep(
+            points, level_transform(self.sensor, self.sensor), -self.sensor.height, pose, time
+        )
 
 
 def read_frame(dataset: ScanDataset, info: Info) -> Frame:
@@ -35,7 +36,7 @@ def read_frame(dataset: ScanDataset, info: Info) -> Frame:
         points = dataset.read_points(info)
         return Frame(points, _photos(points, dataset.cameras(info)), dataset.sensor)
     scan = dataset.read_scan(info)
-    sensor = dataset.sensor_of(scan)
+    sensor = dataset.sensor_of(info)
     upright = to_model_frame(scan.points, sensor, sensor)
     metres = METRES[sensor.unit]
     points = scan.points * np.array([metres, metres, metres, 1], np.float32)

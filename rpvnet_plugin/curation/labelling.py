@@ -7,7 +7,7 @@ import numpy as np
 from mmdet3d.registry import TRANSFORMS
 
 from .masks import points_inside
-from .sweep import Sweep, View
+from .state import FrameState, View
 
 PROJECT, EDIT_MASKS, LABEL, EDIT_LABELS = range(4)  # a pipeline's stages, in order
 
@@ -19,7 +19,7 @@ class ProjectMasks:
 
     stage: ClassVar[int] = PROJECT
 
-    def __call__(self, sweep: Sweep) -> None:
+    def __call__(self, sweep: FrameState) -> None:
         sweep.views = [
             View(photo, points_inside(masks.bits, masks.width, photo), masks.scores.copy())
             for photo, masks in zip(sweep.photos, sweep.masks)
@@ -33,7 +33,7 @@ class PaintByPriority:
 
     stage: ClassVar[int] = EDIT_MASKS
 
-    def __call__(self, sweep: Sweep) -> None:
+    def __call__(self, sweep: FrameState) -> None:
         priorities = np.array([*(c.priority for c in sweep.vocabulary.concepts), -np.inf])
         for view in sweep.views:
             free = np.ones(view.member.shape[1], bool)
@@ -58,7 +58,7 @@ class CutAtDepthGap:
     stray_share: float = 0.15
     ground: float = 0.15
 
-    def __call__(self, sweep: Sweep) -> None:
+    def __call__(self, sweep: FrameState) -> None:
         taxonomy = sweep.vocabulary.taxonomy
         things = taxonomy.table(taxonomy.things)
         for view in sweep.views:
@@ -100,7 +100,7 @@ class CheckShapes:
     stray_share: float = 0.15
     kerb: float = 0.12  # no point counts for more than this in `rise`
 
-    def __call__(self, sweep: Sweep) -> None:
+    def __call__(self, sweep: FrameState) -> None:
         sweep.check_heights = True
         for view in sweep.views:
             xy = sweep.points[view.photo.rows, :2]
@@ -137,7 +137,7 @@ class VoteLabels:
     min_share: float = 0.0
     cameras_must_agree: bool = False
 
-    def __call__(self, sweep: Sweep) -> None:
+    def __call__(self, sweep: FrameState) -> None:
         best = np.full(len(sweep.points), np.inf)
         disputed = np.zeros(len(sweep.points), bool)
         for view in sweep.views:
@@ -155,7 +155,7 @@ class VoteLabels:
         if self.cameras_must_agree:
             sweep.labels[disputed] = sweep.none
 
-    def _vote(self, view: View, sweep: Sweep) -> np.ndarray:
+    def _vote(self, view: View, sweep: FrameState) -> np.ndarray:
         member = view.member.astype(np.float32)
         beliefs = view.scores / view.scores.sum(axis=1, keepdims=True).clip(1e-30)
         votes = member.T @ (beliefs / np.sqrt(member.sum(axis=1, keepdims=True).clip(1)))

@@ -15,7 +15,7 @@ from ..io.checksum import sha256
 from ..structures.schema import FileSchema
 from .labelling import LABEL, PROJECT
 from .options import build
-from .sweep import Sweep
+from .state import FrameState
 
 SHIPPED = {path.stem: path for path in sorted(ROOT.glob("configs/curation/*.yaml"))}
 
@@ -27,7 +27,7 @@ class _ConfigFile(FileSchema):
 
 
 class Pipeline:
-    """Steps are registered in mmdet3d's TRANSFORMS, have a `stage`, and change a `Sweep`.
+    """Steps are registered in mmdet3d's TRANSFORMS, have a `stage`, and change a `FrameState`.
 
     Args:
         source_options: Settings for the mask source, which a config may carry along.
@@ -61,7 +61,7 @@ class Pipeline:
         except (InputError, ImportError, TypeError) as error:
             raise InputError(f"{path}: {error}") from None
 
-    def __call__(self, sweep: Sweep) -> Sweep:
+    def __call__(self, sweep: FrameState) -> FrameState:
         for step in self.steps:
             step(sweep)
         return sweep

@@ -2,8 +2,8 @@
 
 from . import transforms
 from .base import ScanDataset
+from .folder import FolderScans
 from .nuscenes import NuScenesScans
-from .own.dataset import FolderScans
-from .own.rig import RigScans
+from .rig import RigScans
 from .semantickitti import SemanticKittiScans
 from .statistics import class_weights

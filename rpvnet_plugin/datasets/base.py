@@ -15,14 +15,15 @@ from ..io.poses import POSES
 from ..io.results.output_folder import CLASSES
 from ..io.results.record import Record, ResultFinder
 from ..io.scans.labels import read_labels
-from ..sources.clock import sort_by_time
-from ..sources.recording import resolve_moments
+from ..sources.label_check import IdCounts, agreed_labels, check_origin, is_empty
+from ..sources.label_folder import LabelFolder
+from ..sources.options import UNSTATED, StatedDrive
+from ..sources.recording import resolve
+from ..sources.table import Row, Source
 from ..structures import Camera, Scan, SensorProfile, Taxonomy
 from ..structures.licence import all_licences
 from ..structures.scan import check_size
 from ..structures.taxonomy import TaxonomySpec
-from .label_check import IdCounts, agreed_labels, check_origin, is_empty
-from .label_folder import LabelFolder
 
 Info = dict[str, Any]
 Cameras = dict[str, tuple[str, Camera]]
@@ -112,10 +113,6 @@ class ScanDataset(BaseDataset):
         channels = self.read_scan(info).channels(columns) if columns else []
         return with_channels(points, channels, sweeps)
 
-    def sweeps_in(self, folder: Path, suffix: str) -> list[Info]:
-        """A drive's sweeps, with labels or without, as `read_points` takes them."""
-        return [dict(lidar_path=str(path)) for path in folder.glob(f"[!.]*{suffix}")]
-
     def latest_sweeps(self, info: Info) -> Iterator[Placed]:
         """The scan, and then those before it. A pose leads from `read_points`' frame to the world.
 
@@ -123,20 +120,28 @@ class ScanDataset(BaseDataset):
         """
         path = Path(info["lidar_path"])
         if path.parent not in self._drives:
-            found = {
-                Path(each["lidar_path"]): each for each in self.sweeps_in(path.parent, path.suffix)
-            }
-            paths = sort_by_time(list(found))
-            sweeps, moments = [found[each] for each in paths], resolve_moments(paths)
-            if moments[0].pose is None:
+            drive = self.resolve_drive(path)
+            if not any(row.pose for row in drive.rows):
                 raise InputError(
-                    f"{path.parent} has no poses to align its sweeps by; put a {POSES} in KITTI's "
-                    "or TUM's format in that folder or beside it"
+                    f"{path.parent} has no poses to align its sweeps by; put a {POSES} in that "
+                    "folder or beside it, or give `rpvnet index` --poses"
                 )
-            placed = [(sweep, moment.pose, moment.time) for sweep, moment in zip(sweeps, moments)]
-            self._drives[path.parent] = placed, {s["lidar_path"]: i for i, s in enumerate(sweeps)}
+            placed = [
+                (dict(lidar_path=row.scan), row.pose_matrix(), row.time) for row in drive.rows
+            ]
+            self._drives[path.parent] = placed, {row.scan: n for n, row in enumerate(drive.rows)}
         placed, places = self._drives[path.parent]
         return reversed(placed[: places[str(path)] + 1])
+
+    def resolve_drive(self, scan: Path, stated: StatedDrive = UNSTATED) -> Source:
+        """Give times and poses to all the sweeps of a scan's folder, with labels or without."""
+        return resolve(
+            self.list_drive(scan), stated, lambda row: self.read_scan(dict(lidar_path=row.scan))
+        )
+
+    def list_drive(self, scan: Path) -> Source:
+        """List those sweeps, each by its `lidar_path`."""
+        return Source(Path(), [Row(str(path)) for path in scan.parent.glob(f"[!.]*{scan.suffix}")])
 
     def read_labels(self, info: Info, num_points: int) -> np.ndarray:
         """The scan's (N,) raw ids: those in `label_root` if there is one, or else its own."""

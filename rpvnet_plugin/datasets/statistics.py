@@ -8,9 +8,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.cache import Arrays, cached_arrays
-from ..io.progress import progress
+from ..io.console import progress
+from ..sources.label_check import IdCounts
 from .base import LABELS, MORE_LABELS, ScanDataset, leaf_datasets
-from .label_check import IdCounts
 
 Scans = Iterator[tuple[np.ndarray, np.ndarray]]
 

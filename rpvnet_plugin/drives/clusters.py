@@ -5,7 +5,6 @@ long as the whole fits the class's footprint.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ..geometry.sensor_estimate import BODY_REACH
 from ..jit import compiled, helper
 from ..structures import Taxonomy
 from ..structures.class_names import kind_of
+from ..structures.found_object import Clusters
 
 CELL = 0.1
 SIDE = 1 << 16  # cells along each axis, with the sensor in the middle
@@ -34,16 +34,6 @@ FOOTPRINTS = {
 BY_KIND = {kind: size for kinds, size in FOOTPRINTS.items() for kind in kinds.split()}
 UNKNOWN = (4.0, 4.0, 0.5)
 VEHICLE_LENGTH = 3.0  # longer classes may be what carries the sensor
-
-
-@dataclass(frozen=True, eq=False)
-class Clusters:
-    """M objects among N points."""
-
-    members: np.ndarray  # (N,) each point's object, or -1
-    labels: np.ndarray  # (M,) classes
-    boxes: np.ndarray  # (M, 7) the centre; the length, width and height; the yaw in radians
-    scores: np.ndarray  # (M,) the points' mean confidence
 
 
 def footprints_of(taxonomy: Taxonomy) -> np.ndarray:

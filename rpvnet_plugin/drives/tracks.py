@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from ..jit import compiled
-from .clusters import Clusters
+from ..structures.found_object import Clusters
 
 PATIENCE = 0.6  # for which an object may go unseen
 BASELINE = 1.0  # over which a velocity is measured

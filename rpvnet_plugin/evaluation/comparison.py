@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..datasets.label_check import agreed_labels, check_origin, refuse_class_indices
-from ..datasets.label_folder import LabelFolder, check_meanings
 from ..errors import InputError
-from ..io.progress import progress
+from ..io.console import progress
 from ..io.results.output_folder import OutputFolder, classes_of
 from ..io.results.pictures import draw_comparison
 from ..io.results.record import ResultFinder
 from ..io.scans.readers import is_scan_file, read_scan
+from ..sources.label_check import agreed_labels, check_origin, refuse_class_indices
+from ..sources.label_folder import LabelFolder, check_meanings
 from ..structures import Scan, Taxonomy
 from ..structures.benchmarks import BENCHMARKS
 from ..structures.taxonomy import TaxonomySpec
 from .scores import Scorer, Scores, count_scan
 from .tables import as_csv, as_latex, as_markdown
-from .truth import NO_POINTS, Frame, Truth, open_truth
+from .truth import NO_POINTS, TrueScan, Truth, open_truth
 
 TABLES = {"scores.csv": as_csv, "scores.md": as_markdown, "scores.tex": as_latex}
 FIGURE = "comparison.png"
@@ -74,7 +74,7 @@ class Comparison:
             refuse_class_indices(found, taxonomy, name)
         return {name: self.scorer(confusion) for name, confusion in counts.items()}
 
-    def frame_named(self, name: str) -> Frame:
+    def frame_named(self, name: str) -> TrueScan:
         """The one scan whose path ends in `name`, with or without its suffix."""
         frames = self.truth.frames
         found = [f for f in frames if name in {*_ends(f.path), *_ends(f.path.with_suffix(""))}]
@@ -85,7 +85,7 @@ class Comparison:
             )
         return found[0]
 
-    def draw(self, folder: OutputFolder, frame: Frame) -> bool:
+    def draw(self, folder: OutputFolder, frame: TrueScan) -> bool:
         """Write the figure of one scan. False if the truth is only labels, without points."""
         scan, truth, runs = self._read(frame)
         if scan.source == NO_POINTS:
@@ -96,7 +96,7 @@ class Comparison:
             draw_comparison(path, scan.points, truth, labels, self.truth.taxonomy)
         return True
 
-    def _read(self, frame: Frame) -> tuple[Scan, np.ndarray, dict[str, np.ndarray]]:
+    def _read(self, frame: TrueScan) -> tuple[Scan, np.ndarray, dict[str, np.ndarray]]:
         """The scan, its (N,) true class indices, and each run's raw ids."""
         taxonomy, (scan, raw) = self.truth.taxonomy, frame.read()
         read = partial(_read_prediction, scan, taxonomy)
@@ -145,7 +145,7 @@ def _predictions(path: Path, truth: Truth) -> dict[Path, Prediction]:
     return found
 
 
-def _prediction_names(frame: Frame, split: str) -> list[str]:
+def _prediction_names(frame: TrueScan, split: str) -> list[str]:
     """What other tools may call a scan's prediction, without the suffix. Longer names come first.
 
     That is the end of the scan's path or of its labels', or its name in a benchmark's submission.

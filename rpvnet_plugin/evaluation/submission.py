@@ -13,7 +13,7 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
 from ..errors import InputError
-from ..io.progress import progress
+from ..io.console import progress
 from ..io.results.output_folder import OutputFolder
 from ..structures import Taxonomy
 

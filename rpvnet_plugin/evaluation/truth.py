@@ -10,13 +10,13 @@ import numpy as np
 
 from ..datasets import FolderScans, NuScenesScans, ScanDataset
 from ..datasets.base import LABELS, Info
-from ..datasets.label_check import agreed_labels, regroups
-from ..datasets.own.index import INDEX, TABLE, Index, IndexPath
-from ..datasets.own.indexer import DataOptions, Indexer
-from ..datasets.own.recognition import indexed_benchmark
 from ..errors import InputError
 from ..io.inputs import walk
 from ..io.scans.readers import is_scan_file, read_scan, reading
+from ..sources.indexer import DataOptions, Indexer
+from ..sources.label_check import agreed_labels, regroups
+from ..sources.recognition import indexed_benchmark
+from ..sources.table import INDEX, TABLE, IndexPath, Source
 from ..structures import Scan, Taxonomy
 from ..structures.benchmarks import benchmark_with
 from ..structures.taxonomy import TaxonomySpec
@@ -24,7 +24,7 @@ from ..structures.taxonomy import TaxonomySpec
 NO_POINTS = "the truth's scan"  # the source of a stand-in, where only label files are given
 
 
-class Frame(NamedTuple):
+class TrueScan(NamedTuple):
     """One labelled scan. Without the scan's own file, `path` is the labels' too."""
 
     name: str
@@ -39,7 +39,7 @@ class Truth:
 
     root: Path
     taxonomy: Taxonomy
-    frames: Sequence[Frame]
+    frames: Sequence[TrueScan]
     split: str = "all"
     benchmark: str | None = None  # whose classes and layout it has
     unlabelled: int = 0
@@ -60,7 +60,7 @@ def open_truth(
     elif path.name == TABLE:
         path = path.with_name(INDEX)
     if path.suffix.lower() in (".yaml", ".yml"):
-        index = Index.read(path)
+        index = Source.read(path)
         index = replace(index, taxonomy=_regrouped(index.taxonomy, classes, path))
         return _indexed(path, index, split)
     if NuScenesScans.holds(path):
@@ -79,7 +79,7 @@ def open_truth(
     if split not in (None, "all"):
         raise InputError(f"{path} is only labels, which have no splits; leave out --split")
     names = (file.relative_to(root).with_suffix("").as_posix() for file in files)
-    frames = [Frame(n, f, f, partial(_read_alone, f, taxonomy)) for n, f in zip(names, files)]
+    frames = [TrueScan(n, f, f, partial(_read_alone, f, taxonomy)) for n, f in zip(names, files)]
     return Truth(root, taxonomy, frames)
 
 
@@ -93,7 +93,7 @@ def _regrouped(own: Taxonomy, classes: TaxonomySpec | None, source: Path) -> Tax
     return taxonomy
 
 
-def _indexed(source: Path, index: Index, split: str | None) -> Truth:
+def _indexed(source: Path, index: Source, split: str | None) -> Truth:
     split = split or ("val" if index.split("val") else "all")
     scans = FolderScans(ann_file=IndexPath.of(source, index, unsaved=False), split=split)
     return _truth_of(scans, split, indexed_benchmark(index))
@@ -105,7 +105,7 @@ def _truth_of(scans: ScanDataset, split: str, benchmark: str | None) -> Truth:
         return scan, scans.read_labels(info, len(scan))
 
     frames = [
-        Frame(info["name"], Path(info["lidar_path"]), Path(info[LABELS]), partial(read, info))
+        TrueScan(info["name"], Path(info["lidar_path"]), Path(info[LABELS]), partial(read, info))
         for info in map(scans.scan_info, range(len(scans)))
         if LABELS in info
     ]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..structures import SensorProfile
-from .sample import MIN_RETURNS, Sample, Wedges, quantiles
+from .sample import MIN_RETURNS, Sample, quantiles
 
 USUAL_SCALES = (1.0, 255.0, 65535.0)
 BRIGHTEST = 0.6  # of full intensity; a higher 90th percentile is dimmed to this
@@ -16,15 +16,9 @@ MOST_SATURATED = 0.1
 LEAST_CONTRAST = 0.45  # between the 10th and the 90th percentile, as a share of the latter
 # Shares of the variance. Roads are darker than walls, so real values follow each coordinate a bit.
 LEAST_EXPLAINED = 0.03
-LITTLE_EXPLAINED = 0.1  # rare in real scans, so a second sign is needed to ignore the values
 MOST_EXPLAINED = 0.8
-MOST_GRAIN = 0.85  # between neighbours, of the variance that distance does not explain
-LEAST_TAIL = 1.2  # the 99th percentile over the 90th
-MOST_FADE = 2.5  # the nearer half's mean over the farther half's
-SPECKLE = 0.04  # standard deviations by which a real value differs from its neighbours' mean
-LEAST_SPECKLED = 0.3  # of the returns
-LEAST_HELPED = 0.55  # of the returns; true intensities help with about 65%
-FEWEST = 500  # values; fewer prove neither noise nor smoothness
+MOST_FADE = 4.0  # the nearer half's mean over the farther half's
+FEWEST = 1000  # values; fewer do not prove noise
 
 ABSENT = "no intensity, or the same in every row; labels come from shape alone"
 IGNORED = (
@@ -34,7 +28,7 @@ IGNORED = (
 
 
 def estimate_intensity(
-    sample: Sample, stated: float | None, own: SensorProfile, familiar: bool
+    sample: Sample, stated: float | None, own: SensorProfile
 ) -> tuple[float, tuple[str, ...]]:
     """The `intensity_scale`, which is 0 for values that would mislead, and notes on it."""
     if stated == 0:
@@ -53,21 +47,8 @@ def estimate_intensity(
     if min_peak is None:  # too little is known of these intensities, or of the model's, to judge
         return scale, ()
 
-    is_own = familiar and scale == own.intensity_scale
-    fault = _odd_values(sample, low, dark, bright) or _odd_pattern(sample, bright, peak, is_own)
+    fault = _odd_values(sample, low, dark, bright) or _odd_pattern(sample, bright)
     return (0.0, (IGNORED.format(fault),)) if fault else (scale, ())
-
-
-def misleads(points: np.ndarray, with_intensity: np.ndarray, without: np.ndarray) -> bool:
-    """Whether intensities fail to raise a model's (N,) confidences on enough of (N, 3+) points.
-
-    Points are counted, since the mean confidence depends on a few hard surfaces. Each counts by
-    its range, or the road beside the sensor would outvote the rest.
-    """
-    changed = np.flatnonzero(with_intensity != without)
-    weights = np.hypot(points[changed, 0], points[changed, 1])
-    helped = weights[with_intensity[changed] > without[changed]].sum()
-    return bool(len(changed) >= FEWEST and helped < LEAST_HELPED * weights.sum())
 
 
 def _scale(bright: float, peak: float, min_peak: float | None) -> float:
@@ -99,7 +80,7 @@ def _odd_values(sample: Sample, low: float, dark: float, bright: float) -> str |
     return None
 
 
-def _odd_pattern(sample: Sample, bright: float, peak: float, is_own: bool) -> str | None:
+def _odd_pattern(sample: Sample, bright: float) -> str | None:
     """Detect time, ring or a simulated fade, which follow one coordinate, and noise."""
     x, y, z = sample.xyz
     places = dict(
@@ -113,33 +94,8 @@ def _odd_pattern(sample: Sample, bright: float, peak: float, is_own: bool) -> st
     for coordinate, share in explained.items():
         if share > MOST_EXPLAINED:
             return f"follow the points' {coordinate} and not their surfaces"
-    most = max(explained.values()) if len(values) >= 2 * FEWEST else 1
-    if most < LEAST_EXPLAINED:
-        return "look like noise"
-    if most < LITTLE_EXPLAINED and peak < LEAST_TAIL * bright:
-        return "look like noise, or like values that wrapped around"
-    is_alike_around = explained["azimuth"] < LITTLE_EXPLAINED
-    if is_own and not is_alike_around:
-        return None
-    speckle = _speckle(sample.wedges, bright)
-    is_grainy = speckle @ speckle > MOST_GRAIN * (1 - explained["distance"]) * len(speckle)
-    if is_grainy and is_alike_around:
-        return "look like noise, apart from any fade with distance"
-    # Real sensors can be nearly this smooth, so the model's own sensor is exempt.
-    is_smooth = np.count_nonzero(np.abs(speckle) > SPECKLE) < LEAST_SPECKLED * len(speckle)
-    return "lack a sensor's speckle" if is_smooth and not is_own else None
-
-
-def _speckle(wedges: Wedges, bright: float) -> np.ndarray:
-    """Each value less its neighbours' mean, in standard deviations. Empty if too few have any."""
-    counts = np.bincount(wedges.pixels)[wedges.pixels]
-    shared = counts > 1
-    if np.count_nonzero(shared) < FEWEST:
-        return np.zeros(0)
-    pixels, counts = wedges.pixels[shared], counts[shared]
-    values = _standardised(wedges.intensity[shared], bright)
-    means = np.bincount(pixels, values)[pixels] / counts
-    return (values - means) * np.sqrt(counts / (counts - 1))  # each value is part of its mean
+    is_noise = len(values) >= FEWEST and max(explained.values()) < LEAST_EXPLAINED
+    return "look like noise" if is_noise else None
 
 
 def _dimmed(intensity: np.ndarray, bright: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The move from a sensor's frame into a model's."""
+"""The transform from a sensor's frame into a model's."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,6 @@ import numpy as np
 from ..jit import compiled
 from ..structures import SensorProfile
 from ..structures.sensor import METRES, rotation_matrix
-from ..structures.sensor_presets import VEHICLES
 from .returns import is_return
 from .transform_tree import rigid
 
@@ -42,36 +41,9 @@ def with_channels(points: np.ndarray, channels: Sequence[np.ndarray], sweeps: in
     return np.column_stack([points, *channels]) if channels else points
 
 
-def level_move(sensor: SensorProfile, own: SensorProfile) -> np.ndarray:
-    """The (4, 4) move that `to_model_frame` applies to points in metres."""
+def level_transform(sensor: SensorProfile, own: SensorProfile) -> np.ndarray:
+    """The (4, 4) transform that `to_model_frame` applies to points in metres."""
     return rigid(rotation_matrix(sensor.rotation), np.array([0, 0, sensor.height - own.height]))
-
-
-def vehicle_box(sensor: SensorProfile) -> np.ndarray | None:
-    """The (6,) box of a known rig's vehicle in the scan's unit, unless a body is stated.
-
-    A model of that rig has trained with the returns in it, so they lose only their labels.
-    """
-    if sensor.body or sensor.name not in VEHICLES:
-        return None
-    return np.divide(VEHICLES[sensor.name], METRES[sensor.unit], dtype=np.float32)
-
-
-def rows_on_vehicle(points: np.ndarray, sensor: SensorProfile) -> np.ndarray:
-    """The rows of a scan's (N, 4) points that lie in the `vehicle_box`."""
-    if (box := vehicle_box(sensor)) is None:
-        return np.zeros(0, np.intp)
-    return np.flatnonzero(_inside(np.require(points, np.float32, ["C", "W"]).ravel(), box))
-
-
-@compiled
-def _inside(rows: np.ndarray, box: np.ndarray) -> np.ndarray:
-    x0, y0, z0, x1, y1, z1 = box
-    inside = np.empty(len(rows) // 4, np.bool_)
-    for row in range(len(inside)):
-        x, y, z = rows[4 * row], rows[4 * row + 1], rows[4 * row + 2]
-        inside[row] = (x0 < x) & (x < x1) & (y0 < y) & (y < y1) & (z0 < z) & (z < z1)
-    return inside
 
 
 @compiled

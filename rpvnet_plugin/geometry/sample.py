@@ -24,7 +24,6 @@ class Wedges:
 
     shape: tuple[int, int]  # wedges, and bins of elevation
     pixels: np.ndarray  # (W,) the flat place of each return
-    intensity: np.ndarray  # (W,) float32, as stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,7 @@ def sample_returns(points: np.ndarray, reach: float, metres: float = 1.0) -> Sam
     low_bits = (1 << min(within // (2 * SIZE), 31).bit_length()) - 1
     whole = np.flatnonzero(wedges & low_bits == int(wedges[rows[:1]].sum()) & low_bits)
     whole = whole[keys[whole] != NOT_DRAWN]
-    image = _as_image(*_columns(points, whole, metres), wedges[whole])
+    image = _as_image(_columns(points, whole, metres)[0], wedges[whole])
     return Sample(xyz, intensity, within, returns - within, image)
 
 
@@ -88,21 +87,21 @@ def _columns(points: np.ndarray, rows: np.ndarray, metres: float) -> tuple[np.nd
     return columns[:3], intensity
 
 
-def _as_image(xyz: np.ndarray, intensity: np.ndarray, wedges: np.ndarray) -> Wedges:
+def _as_image(xyz: np.ndarray, wedges: np.ndarray) -> Wedges:
     x, y, z = xyz
     level = np.sqrt(x * x + y * y)
     clear = level > VEHICLE
     if not clear.any():
-        return Wedges((1, 1), np.zeros(0, np.intp), intensity[clear])
+        return Wedges((1, 1), np.zeros(0, np.intp))
     if not clear.all():
-        z, level, wedges, intensity = z[clear], level[clear], wedges[clear], intensity[clear]
+        z, level, wedges = z[clear], level[clear], wedges[clear]
     slopes = z / level
     bins = (np.arctan(slopes) * math.degrees(1 / ELEVATION_BIN) + 90 / ELEVATION_BIN).astype(int)
     bins -= bins.min() - 1  # the first bin stays empty
     wedges = wedges.astype(np.intp)
     ranks = np.cumsum(np.bincount(wedges) > 0) - 1
     shape = (int(ranks[-1]) + 1, int(bins.max()) + 1)
-    return Wedges(shape, ranks[wedges] * shape[1] + bins, intensity)
+    return Wedges(shape, ranks[wedges] * shape[1] + bins)
 
 
 @compiled

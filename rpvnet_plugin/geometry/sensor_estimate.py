@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..structures import Scan, SensorProfile
 from ..structures.sensor import METRES, rotation_matrix
 from .beams import count_beams, measure_field
 from .ground import Plane
-from .intensity import IGNORED, estimate_intensity
+from .intensity import estimate_intensity
 from .model_frame import to_model_frame
 from .mount import LEVEL, ROAD_SLOPE, Mount, estimate_mount
 from .sample import MIN_RETURNS, Sample, sample_returns
@@ -46,12 +46,6 @@ class Estimate:
     has_few_returns: bool = False  # too few to estimate anything from
     is_mount_assumed: bool = False  # it was neither stated nor measured
 
-    def without_intensity(self, cause: str) -> "Estimate":
-        """This estimate with intensities ignored, and a note that gives `cause`."""
-        notes = (IGNORED.format(cause),)
-        sensor = replace(self.sensor, intensity_scale=0.0)
-        return Estimate(sensor, (*self.notes, *notes), notes, self.ground)
-
 
 def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -> Estimate:
     """Complete the `stated` fields from the scan. `own` is the sensor that the model knows.
@@ -64,7 +58,7 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
     if sample.within_reach + sample.beyond_reach >= MIN_RETURNS:
         check_lengths(scan, sample, metres)
     if len(sample) < MIN_RETURNS:
-        scale, _ = estimate_intensity(sample, stated.get("intensity_scale"), own, familiar=True)
+        scale, _ = estimate_intensity(sample, stated.get("intensity_scale"), own)
         assumed = dict(_hardware_fields(own), height=own.height, intensity_scale=scale)
         return Estimate(_completed(stated, assumed), (*scan.notes, TOO_FEW), has_few_returns=True)
 
@@ -73,7 +67,7 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
     # Beams that point at the sky return nothing, so the upper edge may fall short.
     familiar = abs(down - own.fov_down) < SAME_FIELD and up <= own.fov_up + BEYOND_FIELD
     mount = estimate_mount(sample, stated, own, familiar)
-    scale, on_intensity = estimate_intensity(sample, stated.get("intensity_scale"), own, familiar)
+    scale, on_intensity = estimate_intensity(sample, stated.get("intensity_scale"), own)
     if familiar and _is_mounted_like(own, mount) and _stays_within(own.max_range, sample):
         found = _hardware_fields(own)
     else:
@@ -103,20 +97,6 @@ def levelled_sensor(scan: Scan, stated: Mapping[str, Any]) -> SensorProfile:
 def reach(own: SensorProfile, stated: Mapping[str, Any]) -> float:
     """The greatest range of a levelled return. The scan's sensor decides, and not the model's."""
     return stated.get("max_range", max(UNKNOWN_RANGE, own.max_range)) + LIFT_MARGIN
-
-
-@dataclass
-class SensorLog:
-    """Tells a run's sensors apart, so that each is reported once. It changes no scan's profile."""
-
-    seen: list[SensorProfile] = field(default_factory=list)
-
-    def is_new(self, sensor: SensorProfile) -> bool:
-        """Whether `sensor` differs from all earlier ones by more than a change of scene would."""
-        if any(_alike(known, sensor) for known in self.seen):
-            return False
-        self.seen = [*self.seen[-63:], sensor]
-        return True
 
 
 def _hardware_fields(sensor: SensorProfile) -> dict[str, Any]:
@@ -156,7 +136,8 @@ def _body_notes(sensor: SensorProfile, sample: Sample) -> tuple[str, ...]:
     return (BODY,) if np.count_nonzero(standing) >= BODY_SHARE * len(sample) else ()
 
 
-def _alike(a: SensorProfile, b: SensorProfile) -> bool:
+def is_same_sensor(a: SensorProfile, b: SensorProfile) -> bool:
+    """Whether two estimates differ by no more than a change of scene would make them."""
     up_a, up_b = rotation_matrix(a.rotation)[2], rotation_matrix(b.rotation)[2]
     return bool(
         max(a.beams, b.beams) <= 1.7 * min(a.beams, b.beams)

@@ -10,6 +10,9 @@ import scipy
 from ..errors import InputError
 
 MAX_GAP = 1_000_000_000  # nanoseconds between two samples; across more, the motion is unknown
+SAME_TIME = 5_000_000  # nanoseconds by which a rounded time may lie outside the samples
+RIGID_TOLERANCE = 0.01
+UNKNOWN_POSE = np.full((4, 4), np.nan)  # of a sweep that the given poses leave out
 
 
 def rigid(rotation: np.ndarray, translation: np.ndarray | float = 0.0) -> np.ndarray:
@@ -18,6 +21,16 @@ def rigid(rotation: np.ndarray, translation: np.ndarray | float = 0.0) -> np.nda
     transform[:3, :3] = rotation
     transform[:3, 3] = translation
     return transform
+
+
+def is_rigid(poses: np.ndarray) -> np.ndarray:
+    """Whether each of the (..., 4, 4) matrices only rotates and translates."""
+    is_finite = np.isfinite(poses).all(axis=(-2, -1))
+    poses = np.nan_to_num(poses, posinf=0, neginf=0)
+    rotations = poses[..., :3, :3]
+    skew = abs(rotations @ rotations.swapaxes(-2, -1) - np.eye(3)).max(axis=(-2, -1))
+    skew += abs(poses[..., 3, :] - (0, 0, 0, 1)).max(axis=-1)
+    return is_finite & (skew < RIGID_TOLERANCE) & (np.linalg.det(rotations) > 0)
 
 
 def inverted(transform: np.ndarray) -> np.ndarray:
@@ -48,6 +61,8 @@ class Link:
     def at(self, time: int) -> np.ndarray | None:
         """The (4, 4) interpolated move from child to parent; None if no samples enclose `time`."""
         rotations = scipy.spatial.transform
+        if abs((nearest := int(np.clip(time, self.times[0], self.times[-1]))) - time) <= SAME_TIME:
+            time = nearest
         after = int(np.searchsorted(self.times, time)) if self.moves else 0
         if not self.moves or (after < len(self.times) and self.times[after] == time):
             pose = self.poses[after]

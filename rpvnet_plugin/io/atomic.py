@@ -13,6 +13,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import psutil
+from filelock import FileLock, Timeout
 
 from ..errors import InputError
 
@@ -58,6 +59,27 @@ def atomic_path(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def lock_folder(folder: Path, name: str, busy: str) -> Iterator[None]:
+    """Hold the lock `name` in a folder, or refuse with the message `busy`. It leaves no trace."""
+    new = [each for each in (folder.absolute(), *folder.absolute().parents) if not each.exists()]
+    lock = FileLock(folder / name, timeout=0)
+    try:
+        with suppress(NotImplementedError):  # some clusters' file systems have no locks
+            lock.acquire()
+    except Timeout:
+        raise InputError(busy) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / name).unlink(missing_ok=True)
+        lock.release()
+        with suppress(OSError):  # it is not empty
+            for each in new:
+                each.rmdir()
 
 
 @cache

@@ -47,7 +47,7 @@ def name_inputs(
                     continue
                 if path.is_dir() or is_bag(path) or is_scan_file(path):
                     found.append(path)
-                else:
+                elif not path.match("results*.csv"):
                     on_skip(path)
         for path in found or [given]:
             tops.setdefault(path, given if found else given.parent)

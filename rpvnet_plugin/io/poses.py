@@ -10,8 +10,8 @@ import numpy as np
 import scipy
 
 from ..errors import InputError
+from ..geometry.transform_tree import RIGID_TOLERANCE, is_rigid
 from ..structures.limits import check_bytes
-from ..structures.moment import RIGID_TOLERANCE, is_rigid
 from ..structures.tables import read_lines
 
 POSES, TIMES = "poses.txt", "times.txt"

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+from natsort import natsorted
 
 UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # in seconds
 FASTEST, SLOWEST = 0.005, 10.0  # seconds between a sensor's sweeps
@@ -52,7 +53,7 @@ def sort_by_time(paths: Sequence[Path]) -> list[Path]:
     """Put one folder's sweeps in order: by the stamps in their names, or else as people count."""
     if (times := read_name_times(paths)) is not None:
         return [paths[index] for index in times.argsort()]
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(32), path.name))
+    return natsorted(paths, key=lambda path: path.name)
 
 
 def _counts_frames(numbers: np.ndarray) -> bool:

@@ -43,7 +43,7 @@ BENCHMARKS = {
         dict(AS_RECORDED, preset="os1-64-gen1", height=1.3, intensity_scale=0.015),
     ),
     "goose": Benchmark(
-        "CC-BY-SA-4.0", "zero", "lidar/**/*_vls128.bin", dict(AS_RECORDED, preset="vls-128")
+        "CC-BY-SA-4.0", "zero", "lidar/**/*_(vls128|pcl).bin", dict(AS_RECORDED, preset="vls-128")
     ),
     # The points of five LiDARs, in the vehicle's frame, whose origin is on the ground.
     "waymo": Benchmark(

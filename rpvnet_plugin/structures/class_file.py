@@ -20,6 +20,7 @@ CSV_COLUMNS = {
     **dict.fromkeys(["name", "class", "class_name"], "name"),
     **dict.fromkeys(["id", "class_id", "label_key"], "ids"),
     **dict.fromkeys(["color", "colour", "hex"], "color"),
+    **dict.fromkeys(["thing", "has_instance"], "thing"),
 }
 YAML_LINE = re.compile(r"^[-\[{]|:(\s|$)")  # any other line is a bare name
 

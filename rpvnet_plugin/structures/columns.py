@@ -17,7 +17,6 @@ INTENSITY_NAMES = (
 LABEL_NAMES = ("label", "classification")
 SAMPLE_ROWS = 2048  # enough to tell what an unnamed column is
 FEWEST_ROWS = 32  # fewer are no evidence
-COLOUR_CORRELATION = 0.8  # red, green and blue mostly rise and fall together
 LARGEST_LAS_CLASS = 255
 PACKED_COLOURS = {"red": 16, "green": 8, "blue": 0}  # the lowest bit of each in PCL's `rgb`
 AGE = "age"  # the last channel of a model of several sweeps: seconds before the newest one
@@ -167,19 +166,9 @@ def _evident_names(rows: np.ndarray) -> list[str]:
         return ["range", *usual]
     if _is_length(sample[:, 3], sample[:, :3]):
         return ["x", "y", "z", "range", "intensity"]
-    if rows.shape[1] >= 6 and _is_length(np.ones(len(sample)), sample[:, 3:6]):
-        return ["x", "y", "z", "nx", "ny", "nz"]
-    if rows.shape[1] >= 6 and _is_colour(sample[:, 3:6]):
-        return ["x", "y", "z", "red", "green", "blue"]
     return usual
 
 
 def _is_length(lengths: np.ndarray, vectors: np.ndarray) -> bool:
     close = np.isclose(lengths, np.linalg.norm(vectors, axis=1), rtol=0.02)
     return bool(close.mean() > 0.95 and vectors.std(axis=0).all())
-
-
-def _is_colour(channels: np.ndarray) -> bool:
-    if channels.min() < 0 or not channels.std(axis=0).all():
-        return False
-    return bool(np.corrcoef(channels.T).min() > COLOUR_CORRELATION)

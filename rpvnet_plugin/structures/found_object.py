@@ -23,3 +23,13 @@ class FoundObject:
     def corners(self) -> np.ndarray:
         """(8, 3): around the bottom, and then around the top."""
         return self.box[:3] + (CORNERS * self.box[3:6] / 2) @ self.axes.T
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """M objects among N points."""
+
+    members: np.ndarray  # (N,) each point's object, or -1
+    labels: np.ndarray  # (M,) classes
+    boxes: np.ndarray  # (M, 7) the centre; the length, width and height; the yaw in radians
+    scores: np.ndarray  # (M,) the points' mean confidence

@@ -59,6 +59,7 @@ class Scan:
     intensity_field: str | None  # with None, the intensities are zeros
     notes: tuple[str, ...] = ()  # what the reader guessed
     message: Any = None  # the ROS message that it came from
+    frame: str | None = None  # ROS's name for the frame of `points`
     recorded: Recorded | None = None
 
     def __len__(self) -> int:
@@ -78,11 +79,6 @@ class Scan:
     def stamp(self) -> int | None:
         """The message's own stamp, in nanoseconds."""
         return None if self.message is None else stamp_of(self.message.header)
-
-    @property
-    def frame(self) -> str | None:
-        """The message's frame."""
-        return None if self.message is None else self.message.header.frame_id
 
     def column(self, name: str) -> np.ndarray | None:
         """The source's column of this plain name: "x" also finds `X`, and "ring" `scalar_ring`."""
@@ -122,9 +118,11 @@ class Scan:
     def from_message(cls, message: Any, source: str = "the message") -> "Scan":
         """From a PointCloud2 or Livox's CustomMsg, as rclpy, rospy or rosbags gives it."""
         if hasattr(message, "timebase"):
-            return replace(cls.from_array(livox_rows(message), source), message=message)
-        check_size(int(message.height) * int(message.width), source)
-        return replace(cls.from_fields(cloud_columns(message, source), source), message=message)
+            scan = cls.from_array(livox_rows(message), source)
+        else:
+            check_size(int(message.height) * int(message.width), source)
+            scan = cls.from_fields(cloud_columns(message, source), source)
+        return replace(scan, message=message, frame=getattr(message.header, "frame_id", None))
 
     @classmethod
     def from_array(

@@ -161,11 +161,9 @@ class SensorProfile:
         return not any(is_assumed(getattr(self, key)) for key in ESTIMATED)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that have a value, as plain data and under the names that weights store."""
+        """The fields that have a value, as plain data."""
         fields = {key: value for key, value in vars(self).items() if value is not None}
-        if "min_peak_intensity" in fields:
-            fields["dimmest"] = float(fields.pop("min_peak_intensity"))
-        numbers = {key: float(fields[key]) for key in ("height", "intensity_scale")}
+        numbers = {key: float(value) for key, value in fields.items() if isinstance(value, float)}
         return fields | numbers | dict(rotation=tuple(self.rotation))
 
     def __str__(self) -> str:

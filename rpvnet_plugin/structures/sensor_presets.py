@@ -64,6 +64,3 @@ TRAINING_INTENSITY = {
     "semantickitti": dict(intensity_scale=1.0, min_peak_intensity=0.25),
     "nuscenes": dict(intensity_scale=255.0, min_peak_intensity=0.1),
 }
-
-# The slab in which a rig's own bonnet, mirrors and roof return, as a `body` would give it.
-VEHICLES = {"semantickitti": (-1.8, -1.65, -1.0, 2.7, 1.55, -0.3)}

@@ -32,7 +32,7 @@ def read_lines(path: Path) -> list[str]:
 
 def split_cells(line: str) -> list[str]:
     """A line's cells, between its commas, semicolons or tabs."""
-    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=_separator(line)))
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=find_separator(line)))
     return [cell.strip() for cell in cells]
 
 
@@ -57,7 +57,7 @@ def _read_rows(
     path: Path, lines: list[str], header: int, fields: list[str | None]
 ) -> Iterator[tuple[int, dict]]:
     """Read the lines below line number `header`. A quoted cell may span several."""
-    separator = _separator(lines[header - 1])
+    separator = find_separator(lines[header - 1])
     blank_row = separator * len(fields)  # which a quote that is never closed swallows too
     table = csv.reader([*lines[header:], blank_row], delimiter=separator, skipinitialspace=True)
     number = header + 1
@@ -80,5 +80,5 @@ def _read_rows(
         ) from None
 
 
-def _separator(line: str) -> str:
+def find_separator(line: str) -> str:
     return max(",;\t", key=line.count)

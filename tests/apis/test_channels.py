@@ -14,7 +14,7 @@ from mmengine.registry import DefaultScope
 
 from rpvnet_plugin import Segmenter
 from rpvnet_plugin.apis.export import export_onnx
-from rpvnet_plugin.apis.segment_files import FileRun
+from rpvnet_plugin.apis.segment import segment
 from rpvnet_plugin.apis.zoo import load_model
 from rpvnet_plugin.checkpoints.description import build_from_config, describe
 from rpvnet_plugin.datasets import FolderScans, NuScenesScans, SemanticKittiScans
@@ -24,14 +24,14 @@ from rpvnet_plugin.datasets.simulator.sensors import simulate_drive
 from rpvnet_plugin.datasets.simulator.street import build_street
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.inference.tta import AveragedViews
-from rpvnet_plugin.io.results.output_folder import OutputFolder
 from rpvnet_plugin.io.ros.types import new_message
 from rpvnet_plugin.models import Backbone, Scales
 from rpvnet_plugin.models.segmentors import PlainSegmentor
 from rpvnet_plugin.runtime import load_config
+from rpvnet_plugin.sources.options import StatedDrive
 from rpvnet_plugin.structures import Scan, Taxonomy
+from tests.fixtures.backbones import BACKBONES
 from tests.fixtures.scans import rows_of, save_pcd, save_ply
-from tests.models.test_extending import BACKBONES
 
 ROOT = Path(__file__).parents[2]
 HEAD, PACK = dict(type="PointHead"), dict(type="PackScan")
@@ -317,16 +317,16 @@ def test_an_index_a_stream_and_segment_give_a_model_the_same_sweeps(tmp_path):
         np.testing.assert_allclose(model.backbone.seen.pop(), expected, atol=1e-3)
         assert result.points.shape == scans[2].points.shape
     assert (result.labels == labels).mean() > 0.999
-    assert not any("past" in note or "lone" in note for note in result.notes)
+    assert not any("history" in note or "lone" in note for note in result.notes)
 
     log = write_log(tmp_path / "log", Drive(3, 120, (8, 8)).messages())
-    for number, named in enumerate([{p.stem: p for p in folder.glob("*.bin")}, dict(log=log)]):
-        *_, written = FileRun(segmenter, OutputFolder(tmp_path / f"out{number}"))(named)
+    for given in (folder, log):
+        last = max(segment(segmenter, [given], tmp_path / f"out_{given.name}").paths)
         np.testing.assert_allclose(model.backbone.seen.pop(), expected, atol=1e-3)
-        assert (np.fromfile(written.paths[0], "u4") == result.raw_ids).mean() > 0.999
+        assert (np.fromfile(last, "u4") == result.raw_ids).mean() > 0.999
 
     after_gap = [stream(scans[2].points, scans[2].pose, time=time) for time in (1, 9)]
-    assert "past starts afresh" in after_gap[1].notes[-1]
+    assert "history was reset" in after_gap[1].notes[-1]
     assert "lone scan" in segmenter(scans[2].points).notes[-1]
     np.testing.assert_array_equal(*model.backbone.seen[-2:])
 
@@ -334,8 +334,8 @@ def test_an_index_a_stream_and_segment_give_a_model_the_same_sweeps(tmp_path):
 def test_a_file_of_poses_gives_a_model_its_past_without_fusion(tmp_path):
     folder = Drive(sweeps=2, columns=120).write_sequence(tmp_path / "drive")
     poses = (folder / "poses.txt").rename(tmp_path / "elsewhere.txt")
-    model, named = spying(sweeps=2), {path.stem: path for path in folder.glob("*.bin")}
-    list(FileRun(Segmenter(model), OutputFolder(tmp_path / "out"), poses=poses)(named))
+    model = spying(sweeps=2)
+    segment(Segmenter(model), [folder], tmp_path / "out", drive=StatedDrive(poses))
     assert [seen[:, 4].max() for seen in model.backbone.seen] == pytest.approx([0, 0.1])
 
 
@@ -351,7 +351,7 @@ def test_a_stream_drops_the_past_where_the_poses_do_not_fit():
         )  # the last jumps sideways
         results.append(stream(scan.points, wrong, time=frame / 20))
     assert [seen[:, 4].max() for seen in model.backbone.seen] == pytest.approx([0, 0.05, 0])
-    assert "do not fit the sweeps, so the model's past starts afresh" in results[2].notes[-1]
+    assert "do not fit the sweeps, so the sweep history was reset" in results[2].notes[-1]
 
 
 def test_averaged_views_turn_the_past_with_each_scan_of_a_batch(drives):

@@ -57,15 +57,6 @@ def test_inference_segmentor_gives_segmenters_labels(scans, config, weights):
     assert labels[3] == 19 and len(labels.unique()) > 2
 
 
-def test_returns_on_kittis_own_car_get_no_label(scans):
-    bonnet = [1.2, 0.3, -0.6, 0.3]
-    np.save("car.npy", np.float32([bonnet, *np.fromfile(scans[0], np.float32).reshape(-1, 4)]))
-    result = inference_segmentor(init_model(TINY, "rpvnet-tiny", device="cpu"), "car.npy")[0]
-    labels = result.pred_pts_seg.pts_semantic_mask
-    np.testing.assert_array_equal(labels, segmenters_labels("rpvnet-tiny", "car.npy"))
-    assert labels[0] == 19
-
-
 def test_weights_of_another_model_are_refused_and_not_skipped(scans):
     with pytest.raises(InputError, match="epoch_1.pth does not fit"):
         init_model(TINY, str(OLD / "epoch_1.pth"), device="cpu")

@@ -1,9 +1,12 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from rpvnet_plugin import Segmenter
+from rpvnet_plugin.checkpoints.catalog import find_weights
 from rpvnet_plugin.datasets.simulator import Drive
-from rpvnet_plugin.drives import motion
+from rpvnet_plugin.drives import odometry
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.structures.sensor import rotation_matrix
 
@@ -78,21 +81,32 @@ def test_a_bad_pose_or_none_without_kiss_icp_is_refused(segmenter, street, monke
     for pose in (np.eye(3), 2 * np.eye(4), np.full((4, 4), np.nan), np.diag([1, 1, -1, 1])):
         with pytest.raises(InputError, match="no rotation with a translation"):
             stream(street, pose)
-    monkeypatch.setattr(motion, "find_spec", lambda name: None)
+    monkeypatch.setattr(odometry, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"rpvnet_plugin\[drives\]"):
         stream(street)
     assert len(stream(street[::2], np.eye(4)).labels) == len(street[::2])
 
 
-def test_the_model_turns_down_intensities_that_no_rule_catches(starter, sample_data, tmp_path):
-    path = sample_data / "drives/sequences/08/velodyne/000000.bin"
-    true = starter(path)
-    points = true.scan.points.copy()
-    on_the_car = (np.hypot(*points.T[:2]) < 2.8) & (points[:, 2] > -1)
-    assert true.sensor.intensity_scale == 1 and np.array_equal(true.labels < 0, on_the_car)
-    assert on_the_car.any()
-    points[:, 3] = np.roll(points[:, 3], len(points) // 3)
-    points.tofile(tmp_path / "0.bin")
-    assert starter.read(points)[1].sensor.intensity_scale == 1
-    for result in (starter(tmp_path / "0.bin"), starter.stream(fuse=False)(points)):
-        assert result.sensor.intensity_scale == 0 and "model surer" in result.notes[0]
+def test_labels_depend_on_neither_the_weights_name_nor_how_the_scan_is_given(street, tmp_path):
+    inverted = np.c_[street[:, :3], (0.6 - street[:, 3]).clip(0)].astype("f4")
+    inverted.tofile(tmp_path / "0.bin")
+    copy = Segmenter(shutil.copy(find_weights("rpvnet-tiny"), tmp_path / "mine.safetensors"))
+    expected = Segmenter()(tmp_path / "0.bin").labels
+    for result in (copy(tmp_path / "0.bin"), copy(inverted), copy.stream(fuse=False)(inverted)):
+        assert np.array_equal(result.labels, expected)
+
+
+def test_someone_just_ahead_of_a_sensor_like_kittis_keeps_their_labels(segmenter, street):
+    person = np.random.default_rng(0).uniform((2.1, -0.2, -1, 0), (2.5, 0.2, 0, 0.5), (200, 4))
+    result = segmenter(np.r_[person, street].astype("f4"))
+    assert result.sensor.name == "semantickitti" and (result.labels >= 0).all()
+
+
+def test_a_burst_of_arrival_times_gives_the_speeds_of_a_steady_clock(starter):
+    scans, speeds = [scan for _, scan in Drive(4, 360, traffic=True).scans()], []
+    for times in ([0, 0.1, 0.2, 0.3], [0, 0.1, 0.10001, 0.10002]):
+        stream = starter.stream()
+        *_, last = [stream(scan.points, scan.pose, time) for scan, time in zip(scans, times)]
+        speeds.append([each.velocity for each in last.objects])
+    np.testing.assert_allclose(*speeds, atol=1e-6)
+    assert np.nanmax(np.abs(speeds[0])) > 5

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rpvnet_plugin import Segmenter
-from rpvnet_plugin.datasets.own.index import Index
+from rpvnet_plugin.sources.table import Source
 
 STORED = Path(__file__).parents[1] / "stored"
 SMALL = STORED / "format_1/small.py"
@@ -37,7 +37,7 @@ def test_its_weights_give_their_labels_and_are_tested_on_what_they_held_out(rpvn
 )
 def test_its_run_resumes_with_the_split_that_it_had(rpvnet, words):
     assert "resumed epoch: 1" in rpvnet("train", *words, "--resume", *LONGER)
-    rows = [(row.labels, row.split) for row in Index.read("run/dataset.yaml").rows]
+    rows = [(row.labels, row.split) for row in Source.read("run/dataset.yaml").rows]
     names = [f"../guessed/{name}.label" for name in ("day1/0", "day2/0", "day2/1")]
     assert rows == list(zip(names, ["train", "train", "val"]))
 

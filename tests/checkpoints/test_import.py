@@ -4,14 +4,11 @@ import os
 import pickle
 import runpy
 import zipfile
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from mmengine import ConfigDict
-from mmengine.logging import HistoryBuffer
 
 from rpvnet_plugin import Segmenter
 from rpvnet_plugin.apis.zoo import load_model
@@ -19,24 +16,14 @@ from rpvnet_plugin.checkpoints.checkpoint import Checkpoint
 from rpvnet_plugin.checkpoints.foreign.unpickle import ForeignFile
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.structures import Taxonomy
+from tests.fixtures.foreign import (
+    KITTI,
+    POINTS,
+    as_mmengine_saves,
+    minkunet,
+)
 
 from .upstream_networks import MinkUNet, PTv3, rough_ground
-
-POINTS = rough_ground(400)
-KITTI = Taxonomy.load("semantickitti")
-SPELLING = {"other-vehicle": "bus", "trunk": "trunck", "terrain": "terrian"}
-UPSTREAM_KITTI = [SPELLING.get(name, name) for name in KITTI.names]
-
-
-@cache
-def minkunet(**options):
-    return MinkUNet(POINTS, **options)
-
-
-def as_mmengine_saves(state, classes=UPSTREAM_KITTI, **meta):
-    history = {"train/loss": HistoryBuffer([1.0, 2.0], [1, 1])}
-    dataset = ConfigDict(classes=classes, seg_label_mapping=np.arange(260))
-    return dict(meta=dict(meta, dataset_meta=dataset), state_dict=state, message_hub=history)
 
 
 @pytest.fixture

@@ -23,8 +23,8 @@ from rpvnet_plugin.checkpoints.checkpoint import Checkpoint
 from rpvnet_plugin.checkpoints.foreign import convert
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.runtime import load_config
+from tests.fixtures.foreign import KITTI, POINTS, as_mmengine_saves, minkunet
 
-from .test_import import KITTI, POINTS, as_mmengine_saves, minkunet
 from .upstream_networks import MinkUNet, PTv3
 
 NAME = "minkunet34v2"
@@ -34,11 +34,9 @@ UPSTREAM = Path(mmdet3d.__file__).parent / ".mim"
 class Publisher(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
-        asked = self.server.takes_ranges and self.headers["Range"]
-        start = int(asked[len("bytes=") : -1]) if asked else 0
-        self.server.served.append((self.path, start))
-        content = self.server.content[start:]
-        self.send_response((206 if content else 416) if asked else self.server.status)
+        self.server.served.append(self.path)
+        content = self.server.content
+        self.send_response(self.server.status)
         self.send_header("Content-Length", len(content))
         self.end_headers()
         self.wfile.write(content[: self.server.cut_at])
@@ -62,7 +60,7 @@ def publisher(tmp_path, monkeypatch):
     )
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         vars(server).update(content=file.getvalue(), status=200, cut_at=None, requests=0)
-        vars(server).update(takes_ranges=True, served=[])
+        vars(server).update(served=[])
         server.url = f"http://127.0.0.1:{server.server_port}/theirs-{digest}.pth"
         server.may_close = threading.Event()
         server.may_close.set()
@@ -95,10 +93,9 @@ def assert_is_upstreams(model):
 def test_the_first_use_downloads_and_converts_and_later_ones_do_neither(
     publisher, rpvnet, kitti, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("rpvnet_plugin.io.progress.PAUSE", -1)
     scan = kitti / "sequences/08/velodyne/000000.bin"
     said = rpvnet("segment", scan, "--model", NAME, "--out", tmp_path / "out")
-    assert f"Downloading {publisher.url}" in said and "MiB downloaded: 0 of 1" in said
+    assert f"Downloading {publisher.url}" in said
     [kept] = cached(tmp_path)
     written = kept.stat().st_mtime_ns
     labels = np.fromfile(tmp_path / "out/000000.label", np.uint32)
@@ -123,7 +120,7 @@ def test_users_who_start_together_share_one_download(publisher):
     ("fault", "reason"),
     [
         (dict(content=b"<html>Sign in to this network</html>"), "but the zoo lists"),
-        (dict(cut_at=5000), "closed [0-9,]+ bytes early"),
+        (dict(cut_at=5000), "IncompleteRead"),
         (dict(cut_at=5000, may_close=threading.Event()), "timed out"),
         (dict(status=404), "404"),
     ],
@@ -134,25 +131,10 @@ def test_a_wrong_or_broken_download_is_not_used(fault, reason, publisher, tmp_pa
     with monkeypatch.context() as patch, pytest.raises(InputError, match=f"{reason}.*Try again"):
         patch.setattr(download, "PATIENCE", 0.3 if "may_close" in fault else 60)
         load_model(NAME)
-    assert all(re.fullmatch(r"unverified-.*|.*\.part", path.name) for path in cached(tmp_path))
+    assert all(path.name.startswith("unverified-") for path in cached(tmp_path))
     publisher.may_close.set()
     vars(publisher).update(sound)
     assert_is_upstreams(NAME)
-
-
-@pytest.mark.parametrize(
-    ("changes", "starts"),
-    [({}, [0, 5000]), (dict(takes_ranges=False), [0, 0]), (dict(part=b"x" * 9), [0, 9, 0])],
-)
-def test_an_interrupted_download_resumes_or_starts_again(changes, starts, publisher, tmp_path):
-    publisher.cut_at = 5000
-    with pytest.raises(InputError, match="bytes early"):
-        load_model(NAME)
-    vars(publisher).update(changes, cut_at=None)
-    if "part" in changes:
-        cached(tmp_path)[0].write_bytes(changes["part"])
-    assert_is_upstreams(NAME)
-    assert [start for _, start in publisher.served] == starts and len(cached(tmp_path)) == 1
 
 
 def test_a_download_with_another_hash_is_kept_for_a_command_that_works(
@@ -179,7 +161,7 @@ def test_hugging_faces_settings_are_followed(publisher, monkeypatch):
     catalog.find_weights(f"{host}/elsewhere.pth")
     monkeypatch.setenv("HF_HUB_OFFLINE", "0")
     assert catalog.find_weights(f"{host}/hub/a/b.pth").read_bytes() == publisher.content
-    assert [path for path, _ in publisher.served] == ["/elsewhere.pth", "/mirror/a/b.pth"]
+    assert publisher.served == ["/elsewhere.pth", "/mirror/a/b.pth"]
 
 
 def test_the_zoos_files_on_hugging_face_are_pinned_to_a_revision():

@@ -23,7 +23,7 @@ from rpvnet_plugin.io.results.writers import write_objects
 from rpvnet_plugin.io.ros.types import ros2_types
 from rpvnet_plugin.io.scans.readers import is_scan_file
 from rpvnet_plugin.structures.found_object import FoundObject
-from tests.io.test_poses import odometry
+from tests.fixtures.odometry import odometry
 
 DRIVE = Drive(sweeps=3, columns=360, image_size=(32, 18), traffic=True)
 
@@ -90,7 +90,7 @@ def test_the_log_keeps_odometry_images_and_all_mounts_despite_a_damaged_transfor
         log = write_log(tmp_path / "log", [*messages, *((t, 2 * sim.START, m) for t, m in more)])
     words = ("--fuse", "--images", "--format", "mcap", "--model", weights)
     done = invoke("segment", log, *words, "--out", tmp_path / "out")
-    assert done.exit_code == 1 and "/tf, message" in done.output and "afresh" not in done.output
+    assert done.exit_code == 1 and "/tf, message" in done.output and "reset" not in done.output
     topics = played(tmp_path / "out/log.mcap")
     assert [len(each.transforms) for each in topics["/tf_static"]] == [3, 4]
     assert len(topics["/points"]) == len(topics["/front/camera_info"]) == 3
@@ -119,13 +119,14 @@ def test_wrong_poses_are_said_and_a_refused_run_writes_nothing(invoke, weights, 
     for command, cause in (
         (("segment", folder, *words, tmp_path / "out"), "add --fuse"),
         (("segment", folder, other, "--fuse", *words, tmp_path / "out"), "only one drive's"),
-        (("map", folder, *words, tmp_path / "out/map.laz"), "only 1 of 3 sweeps could be placed"),
+        (("map", folder, *words, tmp_path / "out/map.laz"), "still.txt.*all the same"),
         (("map", folder, *words, tmp_path / "out/map.obj"), "cannot be a map"),
     ):
         with pytest.raises(InputError, match=cause):
             invoke(*command)
+    done = invoke("segment", folder, "--fuse", *words, tmp_path / "out")
+    assert done.exit_code == 1 and "all the same" in done.output
     assert not (tmp_path / "out").exists()
-    assert "poses do not fit" in invoke("segment", folder, "--fuse", *words, tmp_path).output
 
 
 def test_ranks_take_whole_sequences(invoke, weights, folder, tmp_path, monkeypatch):
@@ -133,7 +134,7 @@ def test_ranks_take_whole_sequences(invoke, weights, folder, tmp_path, monkeypat
         shutil.copytree(folder, tmp_path / "in" / name)
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setenv("RANK", "1")
-    invoke("segment", tmp_path / "in", "--model", weights, "--out", tmp_path / "out")
+    invoke("segment", tmp_path / "in", "--fuse", "--model", weights, "--out", tmp_path / "out")
     assert [path.parent.name for path in tmp_path.glob("out/*/*.label")] == ["b"] * 3
 
 
@@ -204,7 +205,79 @@ def test_clouds_that_are_deskewed_already_can_be_left_alone(invoke, weights, fol
         rows = [*points.T, np.linspace(0, 0.1, len(points))]
         np.save(timed / path.stem, np.rec.fromarrays(rows, names="x,y,z,intensity,time"))
     maps = []
-    for name, *words in (("plain", folder), ("left", timed, "--no-deskew"), ("twice", timed)):
+    for name, *words in (
+        ("plain", folder),
+        ("left", timed, "--no-deskew"),
+        ("twice", timed, "--deskew"),
+    ):
         invoke("map", *words, "--model", weights, "--out", tmp_path / f"{name}.ply")
         maps.append(read_scan(tmp_path / f"{name}.ply").points[:, :3])
     assert np.array_equal(maps[0], maps[1]) and not np.array_equal(maps[0], maps[2])
+
+
+def test_a_map_in_its_drives_folder_has_a_licence_and_blocks_no_later_run(invoke, folder, tmp_path):
+    drive = shutil.copytree(folder, tmp_path / "d", ignore=shutil.ignore_patterns("results.csv"))
+    for _ in range(2):
+        assert invoke("map", drive, "--out", drive / "map.laz").exit_code == 0
+    assert set(pd.read_csv(drive / "results.csv")["licence"]) == {"CC-BY-NC-SA-4.0"}
+    assert "Wrote 3 scans'" in invoke("segment", drive, "--fuse", "--out", tmp_path / "out").output
+
+
+def test_a_rerun_keeps_the_ids_around_a_corrected_sweep_and_leaves_no_stale_objects(
+    invoke, folder, tmp_path
+):
+    words = ("segment", folder, "--fuse", "--out", tmp_path)
+    invoke(*words, "--instances")
+    last = (tmp_path / "000002.label").read_bytes()
+    (tmp_path / "000000.label").write_bytes(b"mine")
+    assert invoke(*words, "--instances").exit_code == 1
+    assert (tmp_path / "000002.label").read_bytes() == last
+    invoke(*words)
+    assert [path.name for path in tmp_path.glob("*.objects.csv")] == ["000000.objects.csv"]
+
+
+def test_the_results_keep_each_sweeps_time_pose_and_confidence(invoke, folder, tmp_path):
+    invoke("segment", folder, "--fuse", "--format", "npy", "--out", tmp_path)
+    rows = pd.read_csv(tmp_path / "results.csv").dropna(subset="pose")
+    poses = [cell.strip("[]").split() for cell in rows["pose"]]
+    np.testing.assert_allclose(np.float64(poses), np.loadtxt(folder / "poses.txt"), atol=1e-9)
+    assert rows["time"].tolist() == ["0.000000 s", "0.100000 s", "0.200000 s"]
+    means = [np.load(tmp_path / name)["confidence"].mean() for name in rows["file"]]
+    np.testing.assert_allclose(rows["confidence"], means, atol=1e-4)
+
+
+def test_a_file_of_poses_beside_unrelated_scans_changes_no_label(
+    invoke, weights, segmenter, street, tilted, tmp_path
+):
+    (tmp_path / "scans").mkdir()
+    for name, points in enumerate((street, street, tilted * np.float32([1, 1, 1, 255]))):
+        points.tofile(tmp_path / f"scans/{name}.bin")
+    np.savetxt(tmp_path / "poses.txt", [np.eye(3, 4).ravel()] * 3)
+    invoke("segment", tmp_path / "scans", "--model", weights, "--out", tmp_path / "out")
+    expected = segmenter(tmp_path / "scans/2.bin").raw_ids
+    assert np.array_equal(np.fromfile(tmp_path / "out/2.label", "u4"), expected)
+
+
+@pytest.mark.parametrize("kind", ["folder", "bag", "estimate"])
+def test_a_drives_index_gives_its_map_and_can_be_corrected(
+    rpvnet, weights, folder, messages, tmp_path, kind
+):
+    def mapped(drive, *words):
+        (tmp_path / "map.ply").unlink(missing_ok=True)
+        (tmp_path / "map.png").unlink(missing_ok=True)
+        rpvnet("map", drive, "--model", weights, "--out", tmp_path / "map.ply", *words)
+        return read_scan(tmp_path / "map.ply").points[:, :3]
+
+    words = ("--poses", "estimate") if kind == "estimate" else ()
+    if words:
+        pytest.importorskip("kiss_icp")
+    drive = write_log(tmp_path / "log", messages) if kind == "bag" else folder
+    advice = rpvnet("index", drive, "--out", tmp_path / "index", *words).splitlines()[-1].split()
+    assert "Wrote 3 scans'" in rpvnet(*advice[1:-1], tmp_path / "out", "--model", weights)
+    direct, indexed = mapped(drive, *words), mapped(tmp_path / "index")
+    assert np.quantile(cKDTree(direct).query(indexed)[0], 0.9) < 0.05
+
+    table = pd.read_csv(tmp_path / "index/dataset.csv")
+    table.assign(pose=table["pose"][::-1].to_numpy()).to_csv(tmp_path / "index/dataset.csv")
+    with pytest.raises(InputError, match="do not fit"):
+        mapped(tmp_path / "index")

@@ -16,7 +16,7 @@ from PIL import Image
 
 from rpvnet_plugin.apis.zoo import load_model
 from rpvnet_plugin.datasets.simulator import simulate_street
-from tests.cli.test_page_commands import ROOT, blocks
+from tests.fixtures.pages import ROOT, blocks
 
 pytest.importorskip("mim")
 SHORT = ("--cfg-options", "train_cfg.max_iters=1", "train_dataloader.num_workers=0")

@@ -3,7 +3,6 @@
 The data is simulated, and a full-size network is narrowed and trains for one step.
 """
 
-import re
 import runpy
 import shlex
 import shutil
@@ -24,12 +23,11 @@ from rpvnet_plugin.datasets.simulator import (
     write_semantickitti,
 )
 from rpvnet_plugin.runtime import load_config
-from tests.datasets.own.test_benchmarks import write_rellis3d
+from tests.fixtures.benchmarks import write_rellis3d
+from tests.fixtures.configs import reduced
+from tests.fixtures.pages import ROOT, blocks
 from tests.fixtures.scans import save_pcd
-from tests.models.test_lang3dseg import published, text_models  # noqa: F401
-from tests.runtime.config.test_shipped_configs import reduced
 
-ROOT = Path(__file__).parents[2]
 QUICK = [
     "total_batch_size=None",
     "train_dataloader.batch_size=1",
@@ -61,10 +59,6 @@ def inputs(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def among_inputs(inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def lines(page, program):

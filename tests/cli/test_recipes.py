@@ -10,27 +10,19 @@ import pytest
 import torch
 import yaml
 from mmdet3d.registry import DATASETS
-from mmengine.config import Config
 from PIL import Image
 
 from rpvnet_plugin import Segmenter
-from rpvnet_plugin.datasets.own.index import Index
 from rpvnet_plugin.datasets.simulator import simulate_street
-from rpvnet_plugin.datasets.transforms import LoadScan
 from rpvnet_plugin.io import read_scan
 from rpvnet_plugin.models.text import Anchors
 from rpvnet_plugin.runtime.config.loading import load_config
+from rpvnet_plugin.sources.table import Source
 from rpvnet_plugin.structures import Camera, Taxonomy
+from tests.fixtures.recipes import QUICK, STEPS, trained_on
 from tests.fixtures.scans import with_own_data
 
 PAGE = (Path(__file__).parents[2] / "docs/own-data.md").read_text()
-STEPS = 3
-QUICK = [
-    f"train_cfg.max_iters={STEPS}",
-    "train_dataloader.batch_size=1",
-    "train_dataloader.persistent_workers=False",
-    *(f"{loader}_dataloader.num_workers=0" for loader in ("train", "val", "test")),
-]
 
 
 @pytest.fixture
@@ -63,18 +55,11 @@ def save_scans(folder, streets):
         street.points.tofile(f"{folder}/{index}.bin")
 
 
-def trained_on(work_dir):
-    """The raw ids of each training scan, as the run's saved config reads them."""
-    settings = Config.fromfile(next(Path(work_dir).glob("*.py"))).train_dataloader.dataset
-    scans = DATASETS.build({**settings, "pipeline": [LoadScan()]})
-    return [scans.read_labels(info, len(scans.read_points(info))) for info in scans.data_list]
-
-
 def test_the_pages_example_of_an_index_is_one(tmp_path):
     for name, text in re.findall(r"\n# (index/\S+)\n(.*?)```", PAGE, re.DOTALL):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    index = Index.read(tmp_path / "index/dataset.yaml")
+    index = Source.read(tmp_path / "index/dataset.yaml")
     assert index.root == tmp_path / "my_data" and index.taxonomy.raw_ids == ((3,), (4,))
     assert [row.split for row in index.rows] == ["train", "unused", "val"]
 

@@ -22,7 +22,7 @@ from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.evaluation import tables
 from rpvnet_plugin.evaluation.comparison import Comparison
 from rpvnet_plugin.evaluation.scores import Scores
-from tests.datasets.own.test_folder import (
+from tests.fixtures.folders import (
     CLASSES,
     GUESSED,
     POINTS,

@@ -2,7 +2,6 @@ import errno
 import json
 import re
 import shutil
-import sys
 import threading
 import weakref
 import zlib
@@ -19,17 +18,17 @@ from PIL import Image
 from pypcd4 import PointCloud
 
 from rpvnet_plugin import Segmenter
-from rpvnet_plugin.apis.segment_files import FORMATS, THREADS, FileRun
+from rpvnet_plugin.apis.segment import FORMATS, THREADS, segment
 from rpvnet_plugin.checkpoints.checkpoint import Checkpoint, write_weights
-from rpvnet_plugin.datasets.own.dataset import FolderScans
+from rpvnet_plugin.datasets.folder import FolderScans
 from rpvnet_plugin.datasets.simulator import simulate_street
 from rpvnet_plugin.errors import InputError
+from rpvnet_plugin.geometry.sweep import Sweep
 from rpvnet_plugin.inference.tta import AveragedViews
 from rpvnet_plugin.io import read_scan
-from rpvnet_plugin.io.inputs import name_inputs
 from rpvnet_plugin.io.results import writers
+from rpvnet_plugin.io.results.older_records import HIDDEN
 from rpvnet_plugin.io.results.output_folder import OutputFolder, classes_of
-from rpvnet_plugin.io.results.record import RECORD
 from rpvnet_plugin.ops import BACKENDS
 from rpvnet_plugin.ops.precision import PRECISIONS
 from rpvnet_plugin.structures import Taxonomy
@@ -52,7 +51,11 @@ def saved(path, points):
 def files_in(folder):
     """All but the folder's account of itself."""
     paths = (path for path in folder.rglob("*") if path.is_file())
-    paths = (path for path in paths if not path.name.startswith((RECORD, "classes.", "stamps.")))
+    paths = (
+        path
+        for path in paths
+        if not path.name.startswith((HIDDEN, "results.", "classes.", "stamps."))
+    )
     return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
@@ -154,21 +157,21 @@ def test_scans_are_not_kept(segmenter, street, tmp_path, monkeypatch):
     monkeypatch.setattr(segmenter, "predictor", lambda _: (labels.copy(), confidence.copy()))
     for index in range(36):
         saved(tmp_path / f"in/{index}.bin", street)
-    alive, level = weakref.WeakSet(), segmenter.level
+    alive, held, estimate = weakref.WeakSet(), [], segmenter.estimate
 
-    def watched(scan, estimate):
+    def watched(scan, stated):
         alive.add(scan)
-        return level(scan, estimate)
+        held.append(len(alive))
+        return estimate(scan, stated)
 
-    monkeypatch.setattr(segmenter, "level", watched)
-    outcomes = FileRun(segmenter, OutputFolder(tmp_path / "out"))(name_inputs([tmp_path / "in"]))
-    held = [len(alive) for _ in outcomes]
+    monkeypatch.setattr(segmenter, "estimate", watched)
+    segment(segmenter, [tmp_path / "in"], tmp_path / "out")
     in_flight = 2 * (THREADS + 1)  # reading, and writing
     assert len(held) == 36 and 0 < max(held) <= in_flight + 2
 
 
 def test_demo_and_doctor(run, street, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys.modules["rpvnet_plugin.cli.segment"], "DEMO_SWEEPS", 2)
+    monkeypatch.setattr("rpvnet_plugin.apis.demo.SWEEPS", 2)
     printed = run("demo", "--out", tmp_path).output
     assert re.search(r"\nDone in \d+\.\d s", printed) and "sensor sensor" not in printed
     written = files_in(tmp_path)
@@ -190,7 +193,7 @@ def test_help_shows_every_choice(invoke):
 
 
 def test_redirected_output_gets_lines_of_progress(run, street, tmp_path, monkeypatch):
-    monkeypatch.setattr("rpvnet_plugin.io.progress.PAUSE", -1)
+    monkeypatch.setattr("rpvnet_plugin.io.console.PAUSE", -1)
     for index in range(3):
         saved(tmp_path / f"in/{index}.bin", street[::8])
     assert "Segmenting: 2 of 3" in run("segment", tmp_path / "in", "--out", tmp_path / "out").output
@@ -285,7 +288,7 @@ def test_a_second_model_may_replace_the_firsts_labels_but_not_join_them(
 
 def test_a_folder_of_version_1_is_run_again_but_not_given_to_another_scan(run, street, tmp_path):
     old = saved(tmp_path / "out/0.label", np.ones(len(street), "u4"))
-    (old.parent / RECORD).write_text("\n" + json.dumps([1, old.name, zlib.crc32(old.read_bytes())]))
+    (old.parent / HIDDEN).write_text("\n" + json.dumps([1, old.name, zlib.crc32(old.read_bytes())]))
     done = run("segment", saved(tmp_path / "b/0.bin", street[::2]), "--out", old.parent)
     assert "another scan" in done.output and np.fromfile(old, "u4").max() == 1
     run("segment", saved(tmp_path / "a/0.bin", street), "--out", old.parent)
@@ -351,10 +354,9 @@ def test_other_scans_are_read_and_written_while_the_model_runs(
     for index in range(6):
         saved(tmp_path / f"in/{index}.bin", street[::8])
     monkeypatch.setitem(writers.WRITERS, "label", meets(writers.WRITERS["label"], 0, 1))
-    monkeypatch.setattr(segmenter, "label_file", meets(segmenter.label_file, 2))
+    monkeypatch.setattr("rpvnet_plugin.drives.drive.Sweep.level", meets(Sweep.level, 2))
     monkeypatch.setattr(segmenter, "estimate", meets(segmenter.estimate, 3, 4))
-    done = FileRun(segmenter, OutputFolder(tmp_path / "out"))(name_inputs([tmp_path / "in"]))
-    assert [each.paths[0].name for each in done] == [f"{index}.label" for index in range(6)]
+    assert segment(segmenter, [tmp_path / "in"], tmp_path / "out").done == 6
 
 
 @pytest.mark.parametrize("suffix", ["ply", "pcd", "laz"])

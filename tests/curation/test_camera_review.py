@@ -1,7 +1,5 @@
 """Each camera in words, and the refusal of a pose that was given the wrong way round."""
 
-import json
-
 import numpy as np
 import pytest
 import yaml
@@ -10,12 +8,11 @@ from scipy.spatial.transform import Rotation
 
 from rpvnet_plugin.curation.logs import LogOptions, unpack_log
 from rpvnet_plugin.datasets import RigScans
-from rpvnet_plugin.datasets.own.camera_review import Attitude, is_inverted, review_cameras
-from rpvnet_plugin.datasets.simulator import Drive, simulate_street, write_log
+from rpvnet_plugin.datasets.camera_review import Attitude, is_inverted, review_cameras
+from rpvnet_plugin.datasets.simulator import Drive, write_log
 from rpvnet_plugin.datasets.transforms import LoadImages
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.geometry.transform_tree import rigid
-from rpvnet_plugin.structures import Camera
 
 OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # a camera's axes, if it looks along x
 
@@ -87,51 +84,14 @@ def test_a_logs_camera_is_confirmed_in_its_calibration_file(tmp_path):
     assert "fisheye lens" in review(pose_confirmed=True)
 
 
-def test_a_camera_that_is_level_either_way_round_is_judged_by_its_image(tmp_path, street):
+def test_a_camera_that_is_level_either_way_round_is_placed_in_words(tmp_path, street):
     turn = to_camera(-90)
-    pose = rigid(turn, -turn @ [0, -1.0, -0.2])
-    tiles = np.random.default_rng(0).integers(0, 256, (10, 20), np.uint8)
-    x, y, z = pose[:3, :3] @ street[:, :3].T + pose[:3, 3:]
-    row, column = (100 * y / z + 50) // 10, (100 * x / z + 100) // 10
-    painted = np.c_[street[:, :3], tiles[row.astype(int) % 10, column.astype(int) % 20] / 255]
-
-    def review(**fields):
-        rig = write_rig(tmp_path, painted, **fields)
-        Image.fromarray(tiles.repeat(10, 0).repeat(10, 1)).save(tmp_path / "front/0.png")
-        return review_cameras(rig)[0]
-
-    assert "looks right" in review(lidar_to_camera=pose.tolist())
-    with pytest.raises(InputError, match="'front' seems inverted: the scans' edges"):
-        review(camera_to_lidar=pose.tolist())
-    assert "upright" in review(camera_to_lidar=pose.tolist(), pose_confirmed=True)
-
-
-def test_the_rear_camera_of_nuscenes_is_refused_only_if_inverted(sample_data, tmp_path):
-    frame = json.loads((sample_data / "nuscenes/calibration.json").read_text())
-    rear = frame["cameras"]["CAM_BACK"]
-    for name, file in (("scans/0.pcd.bin", frame["points"]), ("rear/0.jpg", rear["image"])):
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).symlink_to(sample_data / "nuscenes" / file)
-
-    def review(direction):
-        camera = {"intrinsics": rear["cam2img"], direction: rear["lidar2cam"]}
-        (tmp_path / "calibration.yaml").write_text(json.dumps(dict(cameras=dict(rear=camera))))
-        return review_cameras(RigScans(tmp_path, "nuscenes"))[0]
-
-    assert "upright" in review("lidar_to_camera")
-    with pytest.raises(InputError, match="seems inverted: the scans' edges"):
-        review("camera_to_lidar")
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_parallax_does_not_make_a_true_pose_seem_inverted(tmp_path, seed):
-    street, turn = simulate_street(seed + 1, columns=400), to_camera(-90)
-    pose = rigid(turn, -turn @ [0, -1.0, -0.2])
-    rig = write_rig(tmp_path, street.points, lidar_to_camera=pose.tolist())
-    lens = np.array([[100, 0, 99.5], [0, 100, 49.5], [0, 0, 1]])
-    image = street.photograph(Camera(lens, pose, (200, 100)))[0]
-    Image.fromarray(image).save(tmp_path / "front/0.png")
-    assert "looks right" in review_cameras(rig)[0]
+    pose = rigid(turn, -turn @ [0, -1.0, -0.2]).tolist()
+    _, doubt = review_cameras(write_rig(tmp_path, street, lidar_to_camera=pose))
+    assert "level the other way round too" in doubt and "-1.0, -0.2] m from the LiDAR" in doubt
+    assert "-1.0, -0.2]" not in review_cameras(write_rig(tmp_path, street, camera_to_lidar=pose))[1]
+    confirmed = write_rig(tmp_path, street, lidar_to_camera=pose, pose_confirmed=True)
+    assert len(review_cameras(confirmed)) == 1
 
 
 def test_the_image_teacher_refuses_an_inverted_pose(tmp_path, street):

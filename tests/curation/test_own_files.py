@@ -9,7 +9,7 @@ import yaml
 from PIL import Image
 
 from rpvnet_plugin.datasets import RigScans
-from rpvnet_plugin.datasets.own.dataset import FolderScans
+from rpvnet_plugin.datasets.folder import FolderScans
 from rpvnet_plugin.datasets.simulator import log, simulate_street
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.io.calibration.rig_file import read_rig

@@ -11,15 +11,15 @@ import torch
 import yaml
 from PIL import Image
 
-from rpvnet_plugin.datasets.own.index import Index
 from rpvnet_plugin.datasets.simulator import Drive, write_log
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.io import read_scan
 from rpvnet_plugin.io.results.record import Record
 from rpvnet_plugin.models.text import Anchors
 from rpvnet_plugin.runtime.config.loading import load_config
+from rpvnet_plugin.sources.table import Source
 from rpvnet_plugin.structures import Vocabulary
-from tests.cli.test_recipes import QUICK, STEPS, trained_on
+from tests.fixtures.recipes import QUICK, STEPS, trained_on
 
 DOCS = Path(__file__).parents[2] / "docs"
 CURATION, LOG = ((DOCS / name).read_text("utf-8") for name in ("curation.md", "robot-log.md"))
@@ -91,14 +91,14 @@ def test_a_corrected_cloud_is_what_is_indexed_and_trained_on(recipe, my_rig, run
     next(commands)
     corrected = correct("curated/scans/000000.ply")
     run("index", "my_rig", "--labels", "curated", "--out", "index")
-    first, second = Index.read("index/dataset.yaml").split("all")
+    first, second = Source.read("index/dataset.yaml").split("all")
     assert (Path(first.labels).suffix, Path(second.labels).suffix) == (".ply", ".label")
     assert (first.labelled_by, second.labelled_by) == ("model, corrected", "model")
     next(commands)
     np.testing.assert_array_equal(trained_on("run")[0], corrected)
 
     run("index", "curated", "--classes", "curated/classes.yaml", "--out", "alone")
-    (alone,) = Index.read("alone/dataset.yaml").split("train")
+    (alone,) = Source.read("alone/dataset.yaml").split("train")
     assert alone.scan == "scans/000000.ply"
 
 

@@ -269,7 +269,7 @@ def test_an_archive_that_declares_too_much_is_not_unpacked(kitti, tmp_path, cura
 def test_the_labels_carry_the_licence_of_their_data(kitti, tmp_path, run):
     words = ("curate", kitti, "--out", tmp_path / "out", "--masks", kitti / "masks")
     assert "licence:" not in run(*words, "--overlays", 0)  # the simulator's data is free
-    (kitti / ".rpvnet-outputs").unlink()  # so that it passes for the benchmark's
+    (kitti / "results.csv").unlink()  # so that it passes for the benchmark's
     for options, licence in (
         ([], "CC-BY-NC-SA-4.0"),
         (["--licence", "CC-BY-4.0"], "CC-BY-NC-SA-4.0 AND CC-BY-4.0"),

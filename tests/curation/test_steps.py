@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from rpvnet_plugin.curation import (
     CompleteLabels,
+    FrameState,
     Masks,
     PaintByPriority,
     Photo,
     Pipeline,
     ProjectMasks,
-    Sweep,
     VoteLabels,
 )
 from rpvnet_plugin.curation.labelling import first_run
@@ -63,7 +63,7 @@ def sweep_of(scan, view=None, points=None, rename=None):
     pixels = WORDS.taxonomy.to_classes(scan.photograph(view)[1])
     classes = [index for index in np.unique(pixels) if index != NONE]
     masks = masks_of([pixels == c for c in classes], [(rename or {}).get(c, c) for c in classes])
-    return Sweep(points, WORDS, [Photo.of(points, "front", "", view)], [masks])
+    return FrameState(points, WORDS, [Photo.of(points, "front", "", view)], [masks])
 
 
 def labels(config, *args, **kwargs):
@@ -144,7 +144,7 @@ def test_an_image_with_no_mask_and_a_sweep_with_no_ground(config, count):
     points = np.float32([[5, 0, 0, 0], [5, 1, 0, 0]])
     masks = masks_of(np.ones((1, *SIZE[::-1]), bool), [CLASS["vegetation"]])
     masks = Masks(masks.bits[:count], masks.width, masks.scores[:count])
-    sweep = Sweep(points, WORDS, [Photo.of(points, "", "", camera())], [masks])
+    sweep = FrameState(points, WORDS, [Photo.of(points, "", "", camera())], [masks])
     expected = CLASS["vegetation"] if count else NONE
     assert Pipeline.load(config)(sweep).labels.tolist() == [expected] * 2
 
@@ -159,7 +159,7 @@ def test_painting_points_equals_painting_the_image_and_then_projecting(seed):
         picture[regions[i]] = classes[i]
     points = rng.uniform((6, -4, -2, 0), (9, 4, 2, 1), (200, 4))
     photo = Photo.of(points, "", "", camera())
-    sweep = Sweep(points, WORDS, [photo], [masks_of(regions, classes, scores)])
+    sweep = FrameState(points, WORDS, [photo], [masks_of(regions, classes, scores)])
     for step in (ProjectMasks(), PaintByPriority(), VoteLabels()):
         step(sweep)
     u, v = camera().project(points[:, :3])[0].round().astype(int).T
@@ -182,13 +182,13 @@ def test_of_two_cameras_the_one_that_faces_a_point_wins_unless_they_must_agree()
     masks = [masks_of(np.ones((1, *SIZE[::-1]), bool), [label]) for label in (3, 4)]
     for agree, expected in ((False, [3, 4, 3]), (True, [NONE, NONE, 3])):
         steps = ["ProjectMasks", dict(type="VoteLabels", cameras_must_agree=agree)]
-        assert Pipeline(steps)(Sweep(points, WORDS, photos, masks)).labels.tolist() == expected
+        assert Pipeline(steps)(FrameState(points, WORDS, photos, masks)).labels.tolist() == expected
 
 
 def test_a_point_is_filled_only_where_its_neighbours_agree():
     around = np.array([[0, y, z, 0] for y in (-0.1, 0.1) for z in (-0.1, 0.1)] + [[0, 0, 0, 0]])
     points = np.vstack([around + (x, 0, 0, 0) for x in (5, 8, 11)])
-    sweep = Sweep(points, WORDS, [Photo.of(points, "", "", camera())], [])
+    sweep = FrameState(points, WORDS, [Photo.of(points, "", "", camera())], [])
     sweep.labels[:] = [1, 1, 1, 1, NONE, 1, 1, 2, 2, NONE, 1, NONE, NONE, NONE, NONE]
     CompleteLabels()(sweep)
     assert sweep.labels[4::5].tolist() == [1, NONE, NONE]

@@ -7,13 +7,14 @@ from scipy.spatial import cKDTree
 from rpvnet_plugin.datasets.simulator import Drive
 from rpvnet_plugin.datasets.simulator.log import LIDAR_MOUNT
 from rpvnet_plugin.drives import trajectory
-from rpvnet_plugin.drives.fusion import Fusion
+from rpvnet_plugin.drives.fusion import LabelFusion
 from rpvnet_plugin.drives.point_map import PointMap
-from rpvnet_plugin.drives.trajectory import Levelled, Trajectory
+from rpvnet_plugin.drives.trajectory import Trajectory
 from rpvnet_plugin.geometry.moves import about_z, moved
-from rpvnet_plugin.geometry.transform_tree import rigid
+from rpvnet_plugin.geometry.sweep import Sweep
+from rpvnet_plugin.geometry.transform_tree import UNKNOWN_POSE, rigid
 from rpvnet_plugin.structures import Taxonomy
-from rpvnet_plugin.structures.moment import UNKNOWN_POSE, Moment
+from tests.fixtures.drives import fuse
 
 TAXONOMY = Taxonomy.load("semantickitti")
 CAR, PERSON, BUSH = map(TAXONOMY.names.index, ("car", "person", "vegetation"))
@@ -39,20 +40,12 @@ def speeds_of(scan):
     return np.array([by_label[label] for label in scan.labels.tolist()])
 
 
-def level(points, moment, delays=None):
-    return Levelled(moved(points, TO_LEVEL[:3, :3]), TO_LEVEL, -1.8, moment, delays)
-
-
-def fuse(sweeps, labels, ahead=0):
-    fusion, results = Fusion(TAXONOMY, ahead, instances=True), []
-    for index, (sweep, own) in enumerate(zip(sweeps, labels)):
-        fusion.add(sweep, np.eye(len(TAXONOMY), dtype="f4")[own] * 0.81 + np.float32(0.01))
-        results += [fusion.take()] if index >= ahead else []
-    return results + [fusion.take() for _ in sweeps[len(results) :]]
+def level(points, pose, time=None, delays=None):
+    return Sweep(moved(points, TO_LEVEL[:3, :3]), TO_LEVEL, -1.8, pose, time, delays)
 
 
 def placed(scans):
-    return [level(scan.points, Moment(scan.pose)) for scan in scans]
+    return [level(scan.points, scan.pose) for scan in scans]
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +67,7 @@ def test_traffic_keeps_its_labels_its_ids_and_gets_its_velocity(scans, exact):
     ids, checked = {}, set()
     for index, (scan, fused) in enumerate(zip(scans, exact)):
         speeds, cars = speeds_of(scan), truth(scan) == CAR
-        assert (fused.labels == truth(scan))[speeds != 0].mean() > 0.95 and not fused.place.restart
+        assert (fused.labels == truth(scan))[speeds != 0].mean() > 0.95 and not fused.break_cause
         for label in np.unique(scan.labels[cars]):
             rows = scan.labels == label
             if rows.sum() < 100:
@@ -82,7 +75,7 @@ def test_traffic_keeps_its_labels_its_ids_and_gets_its_velocity(scans, exact):
             member = np.bincount(fused.clusters.members[rows] + 1).argmax() - 1
             assert ids.setdefault(label, fused.ids[member]) == fused.ids[member]
             if index > 3 and (scans[0].labels == label).sum() > 50:
-                velocity = fused.place.pose[:3, :3] @ fused.velocities[member]
+                velocity = fused.to_world[:3, :3] @ fused.velocities[member]
                 np.testing.assert_allclose(velocity, [speeds[rows][0], 0, 0], atol=1.5)
                 checked.add(speeds[rows][0])
     assert len(set(ids.values())) == len(ids) and {0, 10} <= checked
@@ -97,7 +90,7 @@ def test_a_track_keeps_a_person_whom_some_sweeps_recognise(scans, speed):
         there = body + (3, 1.6 + 0.1 * speed * index, 0)
         seen = (there - scan.pose[:3, 3]) @ scan.pose[:3, :3]
         points = np.r_[np.c_[seen, np.zeros(80)], scan.points].astype("f4")
-        sweeps.append(level(points, Moment(scan.pose)))
+        sweeps.append(level(points, scan.pose))
         labels.append(np.r_[[PERSON if index in (1, 3, 5) else BUSH] * 80, truth(scan)])
     shares = [(fused.labels[:80] == PERSON).mean() for fused in fuse(sweeps, labels, ahead=7)]
     assert min(shares) > 0.9
@@ -118,8 +111,10 @@ def test_the_map_has_the_parked_cars_and_not_the_traffic(scans, exact):
 
 def restarts(scans, spoil):
     """As in fusion, the traffic is left out of the check."""
-    path, sweeps = Trajectory(), [level(s.points, Moment(spoil(s.pose))) for s in scans]
-    return [path.place(sweep, speeds_of(s) == 0).restart for sweep, s in zip(sweeps, scans)]
+    path, sweeps = Trajectory(), [level(s.points, spoil(s.pose)) for s in scans]
+    for sweep, scan in zip(sweeps, scans):
+        path.place(sweep, speeds_of(scan) == 0)
+    return [sweep.break_cause for sweep in sweeps]
 
 
 @pytest.mark.parametrize(
@@ -135,10 +130,10 @@ def restarts(scans, spoil):
 def test_a_gap_or_a_jump_starts_afresh_there_and_only_there(scans, change, note):
     pairs = [(scan.pose, index / 10) for index, scan in enumerate(scans)]
     pairs[4:] = [change(*pair) for pair in pairs[4:]]
-    sweeps = [level(scan.points, Moment(*pair)) for scan, pair in zip(scans, pairs)][:5]
+    sweeps = [level(scan.points, *pair) for scan, pair in zip(scans, pairs)][:5]
     labels = [np.full(len(sweep.points), BUSH) for sweep in sweeps[:4]] + [truth(scans[4])]
     *before, after = fuse(sweeps, labels, ahead=2)
-    assert not any(fused.place.restart for fused in before) and note in after.place.restart
+    assert not any(fused.break_cause for fused in before) and note in after.break_cause
     assert np.array_equal(after.labels, truth(scans[4])) and (before[-1].labels == BUSH).all()
 
 
@@ -166,23 +161,26 @@ def test_a_skewed_drive_is_laid_over_itself(scans, is_given):
         points = np.c_[(in_world(scan) - straight[:3, 3]) @ straight[:3, :3], scan.points[:, 3]]
         still = type(scan)(points.astype("f4"), scan.labels, scan.beams, scan.scene, straight)
         points, delays = skewed(still)
-        sweep = level(points, Moment(straight if is_given else None), delays)
-        place = path.place(sweep, speeds_of(scan) == 0)
-        assert not place.restart
+        sweep = level(points, straight if is_given else None, None, delays)
+        path.place(sweep, speeds_of(scan) == 0)
+        assert not sweep.break_cause
         start = np.eye(4) if is_given else rigid(LIDAR_MOUNT[:3, :3])
-        pose = start @ place.pose
-        offsets.append(moved(place.points, pose[:3, :3], pose[:3, 3])[:, :3] - in_world(scan))
+        pose = start @ sweep.to_world
+        offsets.append(moved(sweep.deskewed, pose[:3, :3], pose[:3, 3])[:, :3] - in_world(scan))
     assert np.ptp(offsets[0][:, 0]) > 0.9  # the first cannot be de-skewed
     later = np.concatenate(offsets[3:])
     assert abs(later - (0 if is_given else later.mean(axis=0))).mean() < 0.03
 
 
 def test_voxels_that_are_left_behind_are_forgotten(scans):
-    fusion, counts = Fusion(TAXONOMY), []
+    fusion, path, counts = LabelFusion(TAXONOMY), Trajectory(), []
     ground = scans[0].points[truth(scans[0]) == TAXONOMY.names.index("road")][::20]
     for index in range(100):
         pose = rigid(np.eye(3), np.array([3.3 * index, 0, 0]))
-        fusion.add(level(ground, Moment(pose)), np.full((len(ground), 19), 1 / 19, "f4"))
-        assert not fusion.take().place.restart
-        counts.append(fusion._stretch.votes._table.count)
+        path.place(sweep := level(ground, pose))
+        sweep.labels, sweep.confidence = np.full(len(ground), 8), np.ones(len(ground), "f4")
+        fusion.add(sweep, np.full((len(ground), 19), 1 / 19, "f4"))
+        fusion.fuse(sweep)
+        assert not sweep.break_cause
+        counts.append(fusion._newest.votes._table.count)
     assert max(counts[60:]) < 1.1 * max(counts[20:60])

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from rpvnet_plugin.drives.clusters import Clusters, footprints_of
-from rpvnet_plugin.drives.fusion import Fusion
 from rpvnet_plugin.drives.point_map import PointMap
 from rpvnet_plugin.drives.tracks import LAST_ID, Tracker
-from rpvnet_plugin.drives.trajectory import Levelled
+from rpvnet_plugin.geometry.sweep import Sweep
 from rpvnet_plugin.structures import Taxonomy
-from rpvnet_plugin.structures.moment import Moment
+from tests.fixtures.drives import fuse
 
 TAXONOMY = Taxonomy.load("semantickitti")
 CAR = TAXONOMY.names.index("car")
@@ -51,12 +50,11 @@ def test_an_id_is_not_written_for_a_second_object_while_the_first_is_alive():
 )
 def test_a_car_that_is_watched_for_long_stays_in_the_map_unless_it_goes_somewhere(travel, is_kept):
     car = np.random.default_rng(0).uniform((8, 4, -1.5, 0), (12, 5.8, -0.2, 1), (600, 4))
-    fusion, world = Fusion(TAXONOMY, instances=True), PointMap(TAXONOMY)
-    probabilities = np.eye(len(TAXONOMY), dtype="f4")[np.full(len(car), CAR)]
-    for time in np.arange(80) / 10:
-        points = (car + (travel(time), 0, 0, 0)).astype("f4")
-        fusion.add(Levelled(points, np.eye(4), -1.73, Moment(np.eye(4), time)), probabilities)
-        world.add(fusion.take())
+    world, times = PointMap(TAXONOMY), np.arange(80) / 10
+    clouds = [(car + (travel(time), 0, 0, 0)).astype("f4") for time in times]
+    sweeps = [Sweep(points, np.eye(4), -1.73, np.eye(4), t) for points, t in zip(clouds, times)]
+    for sweep in fuse(sweeps, itertools.repeat(np.full(len(car), CAR))):
+        world.add(sweep)
     assert (len(world.cloud().points) > 0) == is_kept
 
 

@@ -56,12 +56,7 @@ MISLEADING = {
     "time": (np.arctan2(Y, X) % (2 * np.pi) / 63, "azimuth"),
     "time since 1970": (1.7e9 + 200 * RANDOM, "hardly vary"),
     "ring": (SCAN.beams, "follow"),
-    "laser ids in firing order": (SCAN.beams * 37 % 64, "speckle"),
-    "ids of objects": ((X // 3 * 7 + Y // 3 * 13) % 23, "speckle"),
     "noise": (RANDOM, "noise"),
-    "a fade with noise": (0.5 * np.exp(-0.04 * RANGE) + 0.2 * RANDOM, "noise"),
-    "zero in every other row": (TRUE * (RANDOM < 0.5), "noise"),
-    "cast to a byte": (np.round(TRUE * 1000) % 256, "wrapped"),
     "decibels": (10 * np.log10(TRUE + 0.01), "negative"),
 }
 
@@ -83,7 +78,7 @@ def test_a_constant_is_no_intensity(value):
 
 
 def test_weights_of_format_1_keep_the_rule_that_they_were_trained_under():
-    header = {key: value for key, value in OWN.to_dict().items() if key != "dimmest"}
+    header = {key: value for key, value in OWN.to_dict().items() if key != "min_peak_intensity"}
     assert SensorProfile.load(header).min_peak_intensity == OWN.min_peak_intensity
     users = SensorProfile.load({**header, "name": "estimated"})
     assert users == replace(OWN, name="estimated")

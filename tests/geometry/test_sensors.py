@@ -10,7 +10,7 @@ from rpvnet_plugin.datasets.simulator import simulate_street
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.geometry.ground import fit_ground
 from rpvnet_plugin.geometry.model_frame import to_model_frame
-from rpvnet_plugin.geometry.sensor_estimate import SensorLog, estimate_sensor, levelled_sensor
+from rpvnet_plugin.geometry.sensor_estimate import estimate_sensor, is_same_sensor, levelled_sensor
 from rpvnet_plugin.io import read_scan
 from rpvnet_plugin.structures import Scan, SensorProfile
 from rpvnet_plugin.structures.sensor import rotation_matrix, stated_fields
@@ -122,14 +122,13 @@ def test_what_is_stated_wins_and_the_rest_is_estimated(street):
     assert "check intensity_scale" in estimate(street, {"intensity_scale": 255}).notes[0]
 
 
-def test_a_log_reports_each_sensor_once():
-    log, tall = SensorLog(), replace(SensorProfile.load("hdl-32e"), height=2.4)
+def test_one_sensors_estimates_are_told_from_anothers():
+    tall = replace(SensorProfile.load("hdl-32e"), height=2.4)
     scans = [mounted(simulate_street(seed, tall, 256).points, 0, 14 + seed) for seed in range(3)]
     alone = [estimate(points).sensor for points in scans]
     other = estimate(simulate_street(0, "vlp-16", 256).points).sensor
     assert len(set(alone)) > 1
-    news = [log.is_new(sensor) for sensor in (alone[0], alone[1], other, alone[2])]
-    assert news == [True, False, True, False]
+    assert [is_same_sensor(alone[0], each) for each in (*alone, other)] == [True] * 3 + [False]
 
 
 def cast(walls, elevations, azimuths, height, roll=0, pitch=0, reach=100):

@@ -5,7 +5,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from mmdet3d.registry import MODELS
 
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.models import PointBatch
@@ -15,25 +14,17 @@ from rpvnet_plugin.ops import use_backend
 from rpvnet_plugin.ops.backends.plain import Backend
 from rpvnet_plugin.ops.keys import MAX_CELL
 from rpvnet_plugin.ops.sizes import fixed_sizes
-from rpvnet_plugin.runtime import load_config
+from tests.fixtures.baselines import NETWORKS, build
+from tests.fixtures.networks import (
+    NoWaiting,
+    calibrated,
+    check_learning,
+    convolve_densely,
+    loss,
+    street,
+)
 
-from .test_networks import NoWaiting, calibrated, check_learning, convolve_densely, loss, street
-
-UNET = dict(widths=(16,) * 9, depths=(1,) * 8, voxel_size=0.2)
-NETWORKS = {
-    "spconv": ("minkunet34", dict(UNET, drop_partial_cells=True)),
-    "v2": ("minkunet34v2", UNET),
-    "spvcnn": ("spvcnn", UNET),
-    "ptv3": ("ptv3", dict(widths=(16,) * 5, depths=(4, 1, 1, 1, 2), patch_size=32, voxel_size=0.4)),
-}
 each_network = pytest.mark.parametrize("network", NETWORKS)
-
-
-def build(network, **changes):
-    torch.manual_seed(0)
-    name, backbone = NETWORKS[network]
-    options = {"model.backbone": backbone | changes}
-    return MODELS.build(load_config(f"{name}_semantickitti", options=options).model)
 
 
 @each_network

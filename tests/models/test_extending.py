@@ -24,6 +24,7 @@ from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.models import Backbone, PointBatch, Scales
 from rpvnet_plugin.models.necks import GatedFusion
 from rpvnet_plugin.models.segmentors import PlainSegmentor, RPVNet
+from tests.fixtures.backbones import BACKBONES
 from tests.fixtures.scans import save_pcd
 
 ROOT = Path(__file__).parents[2]
@@ -93,19 +94,6 @@ def test_the_pages_gate_weights_and_count():
     points_only = dict(type="PointBranch", widths=(8, 8, 8, 16))
     model = PlainSegmentor(points_only, dict(type="PointHead")).eval()
     assert count_multiply_adds(model, torch.ones(10, 4)) == 10 * (32 + 64 + 64 + 128 + 16 * 19)
-
-
-BACKBONES = [
-    dict(type="PointBranch", widths=(16,) * 4),
-    dict(type="VoxelBranch", widths=(16,) * 9, depth=1, voxel_size=0.3),
-    dict(type="RangeBranch", widths=(16,) * 9, size=(16, 64)),
-    dict(type="SerializedTransformer", widths=(16, 32, 48, 32, 16), depths=(1,) * 5, patch_size=32),
-    dict(
-        type="CylinderBackbone",
-        voxel_encoder=dict(type="CylinderEncoder", widths=(16,), shape=(48, 36, 16)),
-        unet=dict(type="AsymmetricUNet", widths=(16, 16, 32, 48)),
-    ),
-]
 
 
 @pytest.mark.parametrize("backbone", BACKBONES, ids=lambda config: config["type"])

@@ -8,83 +8,17 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from typer.testing import CliRunner
 
 from rpvnet_plugin import Segmenter
 from rpvnet_plugin.apis.zoo import build_model, load_model
 from rpvnet_plugin.checkpoints.catalog import ROOT
-from rpvnet_plugin.cli import app
 from rpvnet_plugin.datasets.simulator import simulate_street
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.models import PointBatch
 from rpvnet_plugin.models.heads import LanguageHead
 from rpvnet_plugin.models.segmentors import PromptedSegmentor
 from rpvnet_plugin.models.text import TEMPLATES, Anchors, encode, text_space
-from rpvnet_plugin.structures import Taxonomy
-
-NAMES = Taxonomy.load("semantickitti").names
-
-
-def rpvnet(*words):
-    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
-
-
-@pytest.fixture(scope="module")
-def text_models(tmp_path_factory):
-    t = pytest.importorskip("transformers", reason="needs the `language` extra (transformers)")
-    from tokenizers import Tokenizer, models, pre_tokenizers, processors
-
-    words = dict.fromkeys(["<pad>", "<unk>", "<s>", "</s>", *"-".join(NAMES).split("-"), "photo"])
-    inner = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>"))
-    inner.pre_tokenizer = pre_tokenizers.Whitespace()
-    inner.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 3)])
-    small = dict(hidden_size=32, intermediate_size=32, num_attention_heads=2, num_hidden_layers=1)
-    text = dict(small, vocab_size=len(words), max_position_embeddings=12)
-    towers = dict(
-        text_config=dict(text, pad_token_id=0, bos_token_id=2, eos_token_id=3),
-        vision_config=dict(small, image_size=16, patch_size=8),
-    )
-    torch.manual_seed(0)
-    built = dict(
-        clip=t.CLIPModel(t.CLIPConfig(**towers, projection_dim=24)),
-        siglip=t.SiglipModel(t.SiglipConfig(**towers)),
-    )
-    root = tmp_path_factory.mktemp("text")
-    for name, model in built.items():
-        model.save_pretrained(root / name)
-        tokenizer = t.PreTrainedTokenizerFast(tokenizer_object=inner, pad_token="<pad>")
-        tokenizer.save_pretrained(root / name)
-    return {name: (str(root / name), model.eval(), tokenizer) for name, model in built.items()}
-
-
-@pytest.fixture(scope="module")
-def published(text_models, simulated_kitti, tmp_path_factory):
-    """Trained for a step from an anchors file, on a label root that has road and a few cars."""
-    folder = tmp_path_factory.mktemp("lang3dseg")
-    for source in simulated_kitti.glob("sequences/00/labels/*"):
-        path = folder / "curated" / source.relative_to(simulated_kitti)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        labels = np.zeros_like(np.fromfile(source, np.uint32))
-        labels[:100], labels[100:1000] = 10, 40
-        labels.tofile(path)
-    anchors = folder / "anchors.safetensors"
-    rpvnet("anchors", anchors, "--text-model", text_models["clip"][0])
-    options = {
-        "model.backbone": dict(widths=(16,) * 3, depths=(1,) * 3, patch_size=16, voxel_size=0.4),
-        "model.decode_head.text_anchors": str(anchors),
-        "train_cfg.max_iters": 1,
-        "train_dataloader": dict(batch_size=1, num_workers=0, persistent_workers=False),
-        "train_dataloader.dataset.label_root": str(folder / "curated"),
-        "val_dataloader": dict(num_workers=0, dataset=dict(indices=1)),
-    }
-    pairs = [f"{key}={value!r}" for key, value in options.items()]
-    places = ["--data-root", simulated_kitti, "--work-dir", folder]
-    rpvnet("train", "lang3dseg-tiny", *places, "--cfg-options", *pairs)
-    anchors.unlink()
-    rpvnet("publish", folder / "iter_1.pth", folder / "model.safetensors")
-    return folder / "model.safetensors"
+from tests.fixtures.language import NAMES, rpvnet
 
 
 @pytest.mark.parametrize(("name", "width"), [("clip", 24), ("siglip", 32)])

@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 import torch
 from mmdet3d.registry import MODELS
-from mmdet3d.structures import Det3DDataSample, PointData
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import DefaultScope
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from rpvnet_plugin.datasets.simulator import simulate_street
 from rpvnet_plugin.models import PointBatch
 from rpvnet_plugin.models.backbones import CylinderEncoder
 from rpvnet_plugin.models.layers import DynamicGridPool
@@ -19,69 +16,18 @@ from rpvnet_plugin.ops.backends.plain import Backend
 from rpvnet_plugin.ops.curves import CURVES
 from rpvnet_plugin.ops.sizes import fixed_sizes
 from rpvnet_plugin.runtime import load_config
-from rpvnet_plugin.structures import Taxonomy
+from tests.fixtures.networks import (
+    NETWORKS,
+    NoWaiting,
+    build,
+    calibrated,
+    check_learning,
+    convolve_densely,
+    loss,
+    street,
+)
 
-TRANSFORMER = {
-    "backbone": dict(widths=(16,) * 5, depths=(1, 2, 1, 1, 1), patch_size=32, voxel_size=0.4)
-}
-NETWORKS = {
-    "transformer": ("lang3dseg_semantickitti", TRANSFORMER),
-    "d-gridpool": (
-        "lang3dseg_semantickitti",
-        {**TRANSFORMER, "backbone.pooling.type": "DynamicGridPool"},
-    ),
-    "cylinder": (
-        "cylinder3d_semantickitti",
-        {
-            "voxel_encoder": dict(widths=(16,), shape=(48, 36, 16)),
-            "backbone.widths": (16,) * 4,
-            "decode_head.widths": (16,),
-        },
-    ),
-}
 each_network = pytest.mark.parametrize("network", NETWORKS)
-
-
-def build(network, **changes):
-    torch.manual_seed(0)
-    name, options = NETWORKS[network]
-    config = load_config(name, options={f"model.{k}": v for k, v in (options | changes).items()})
-    model = MODELS.build(config.model)
-    if hasattr(model.decode_head, "anchors"):
-        model.decode_head.anchors.copy_(torch.eye(19, 512))
-    return model
-
-
-def street(seed):
-    scan = simulate_street(seed, columns=32)
-    classes = Taxonomy.load("semantickitti").to_classes(scan.labels)
-    return torch.tensor(scan.points), torch.tensor(classes)
-
-
-def loss(model, points, labels):
-    sample = Det3DDataSample(gt_pts_seg=PointData(pts_semantic_mask=labels))
-    return sum(model({"points": [points]}, [sample], "loss").values())
-
-
-def calibrated(model):
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm1d):
-            module.momentum = 1.0
-    loss(model, *street(0))
-    return model.eval().requires_grad_(False)
-
-
-def check_learning(model, mixed_precision):
-    scan, history = street(0), []
-    optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(5):
-        optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=mixed_precision):
-            history.append(loss(model, *scan))
-        history[-1].backward()
-        optimizer.step()
-    assert history[-1] < 0.9 * history[0]
-    assert [name for name, p in model.named_parameters() if not p.grad.abs().sum() > 0] == []
 
 
 @pytest.mark.parametrize(("name", "millions"), [("lang3dseg", 46), ("cylinder3d", 56)])
@@ -101,24 +47,6 @@ def test_logits_are_the_same_again_in_a_batch_shuffled_and_among_bad_rows(networ
     batch = model({"points": [mate, bad, mate[:5], torch.cat([bad, scan])]})
     torch.testing.assert_close(batch[-len(scan) :], alone, rtol=0, atol=1e-4)
     torch.testing.assert_close(model({"points": [scan[order]]}), alone[order], rtol=0, atol=1e-3)
-
-
-class NoWaiting(TorchDispatchMode):
-    """Fails on the operations that make a GPU's host wait, which a CUDA graph cannot record."""
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        waits = ("_local_scalar", "nonzero", "unique", "bincount", "masked_select", "lift_fresh")
-        assert not any(name in str(func) for name in waits), func
-        if "aten.index." in str(func) or "index_put" in str(func):
-            assert all(index is None or index.dtype != torch.bool for index in args[1])
-        return func(*args, **(kwargs or {}))
-
-
-def convolve_densely(self, x, weight, kernel_map, bias=None):
-    padded = torch.nn.functional.pad(x, (0, 0, 0, 1))
-    gathered = [x] if kernel_map is None else [padded[rows] for rows in kernel_map.table]
-    out = sum(rows @ matrix for rows, matrix in zip(gathered, weight))
-    return out if bias is None else out + bias
 
 
 @each_network

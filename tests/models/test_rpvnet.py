@@ -1,11 +1,7 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
-from mmdet3d.registry import MODELS
 from mmdet3d.structures import Det3DDataSample, PointData
-from mmengine import Config
 
 from rpvnet_plugin.datasets.simulator import simulate_street
 from rpvnet_plugin.errors import InputError
@@ -14,19 +10,7 @@ from rpvnet_plugin.models.backbones.range_branch import range_position
 from rpvnet_plugin.ops import use_backend
 from rpvnet_plugin.ops.sizes import fixed_sizes
 from rpvnet_plugin.structures import SensorProfile, Taxonomy
-
-PAPER = Path(__file__).parents[2] / "configs/_base_/models/rpvnet.py"
-
-
-def build(small=True, **options):
-    torch.manual_seed(0)
-    config = Config.fromfile(PAPER)
-    if small:
-        for branch in config.model.backbone.values():
-            branch.widths = (16,) * len(branch.widths)
-        config.model.backbone.range.size = (16, 64)
-    config.merge_from_dict({f"model.{key}": value for key, value in options.items()})
-    return MODELS.build(config.model)
+from tests.fixtures.rpvnet import build
 
 
 def street(seed):

@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,15 +12,22 @@ from rpvnet_plugin.datasets.simulator import log as sim
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.geometry.transform_tree import rigid
 from rpvnet_plugin.sources.clock import sort_by_time
-from rpvnet_plugin.sources.recording import StatedDrive, resolve_moments
+from rpvnet_plugin.sources.options import UNSTATED, StatedDrive
+from rpvnet_plugin.sources.recording import resolve
+from rpvnet_plugin.sources.table import Row, Source
 
 STAMPS = [sim.START + index * sim.PERIOD for index in range(5)]
 POSES = np.array([Drive().vehicle(stamp) @ sim.LIDAR_MOUNT for stamp in STAMPS])
 EPOCH = 1_700_000_000 * 10**9
 
 
+def resolve_moments(scans, stated=UNSTATED):
+    """The scans' rows. Their files are missing, so no sweep contradicts the poses."""
+    return resolve(Source(Path(), [Row(str(scan)) for scan in scans]), stated).rows
+
+
 def poses_of(moments):
-    return np.array([moment.pose for moment in moments])
+    return np.array([moment.pose_matrix() for moment in moments])
 
 
 def tum(path, times, poses):
@@ -70,7 +78,7 @@ def test_tum_poses_are_interpolated_at_stamps_or_else_taken_in_turn(tmp_path):
         ("1 2 3", "has 3 columns.*--pose-columns"),
         ("#timestamp,p_x,p_y,p_z,q_w,q_x,q_y,q_z\n0,0,0,0,1,0,0,0", "--pose-columns"),
         ("0 0 0 0 0 0 0 1\n1 0 0 0 0", "line 2 has 5 columns"),
-        ("0 0 0 0 0 0 0 1\n1 900 0 0 0 0 0 1", "10 Hz.*over 150 m/s.*--rate"),
+        ("0 0 0 0 0 0 0 1\n1 900 0 0 0 0 0 1", "numbers.*over 150 m/s.*--rate"),
     ],
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, text, cause):
@@ -219,3 +227,14 @@ def test_a_file_of_times_may_count_in_any_unit(tmp_path, unit, start):
     np.savetxt(tmp_path / "times.txt", ((start + 0.05 * np.arange(5)) / unit).round(3), "%.3f")
     moments = resolve_moments([tmp_path / f"{frame}.bin" for frame in range(5)])
     assert [each.time - start for each in moments] == pytest.approx(0.05 * np.arange(5), abs=1e-5)
+
+
+@pytest.mark.parametrize("is_cameras", [False, True])
+def test_a_standing_vehicles_poses_are_a_cameras_only_if_its_heading_shows_it(tmp_path, is_cameras):
+    to_camera = rigid(sim.CAMERA_AXES, np.array([0, -0.08, -0.3]))
+    pose = rigid(Rotation.from_euler("z", 70, degrees=True).as_matrix(), np.array([50, 20, 0]))
+    written = to_camera @ pose @ np.linalg.inv(to_camera) if is_cameras else pose
+    np.savetxt(tmp_path / "poses.txt", [written[:3].ravel()] * 3)
+    (tmp_path / "calib.txt").write_text("Tr: " + " ".join(map(str, to_camera[:3].ravel())))
+    found = poses_of(resolve_moments([tmp_path / f"{frame}.bin" for frame in range(3)]))
+    np.testing.assert_allclose(found, [pose] * 3, atol=1e-9)

@@ -17,7 +17,7 @@ from .kitti2bag import corrected_info, is_kitti2bag
 
 
 @dataclass
-class Stream:
+class TopicStream:
     """A topic of sweeps or images."""
 
     timeline: Timeline
@@ -47,7 +47,7 @@ class LogContents:
     """
 
     def __init__(self, bag: Bag, lidar: str, offsets: Mapping[str, float]) -> None:
-        self.images: dict[str, Stream] = {}
+        self.images: dict[str, TopicStream] = {}
         self.infos: dict[str, InfoStream] = {}
         self.damaged: list[InputError] = []
         self._links = RecordedLinks()
@@ -85,7 +85,7 @@ class LogContents:
                 changes.append((stamp_of(content.header), fields))
         else:
             if name not in self.images:
-                self.images[name] = Stream(Timeline(name, offset), message, message, frame)
+                self.images[name] = TopicStream(Timeline(name, offset), message, message, frame)
             self.images[name].last = message
             self.images[name].timeline.add(message, content.header)
 

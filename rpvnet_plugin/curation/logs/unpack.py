@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from filelock import FileLock
 
-from ...datasets.own.rig import CALIBRATION
+from ...datasets.rig import CALIBRATION
 from ...errors import InputError
 from ...geometry.sensor_estimate import estimate_sensor
 from ...io.cache import digest, file_versions
 from ...io.calibration.rig_file import CameraCalibration, camera_fields, read_calibrations
-from ...io.progress import progress
+from ...io.console import progress
 from ...io.results.output_folder import OutputFolder
 from ...io.results.record import Origin
 from ...io.ros.bags import Bag, Message, bag_files, open_bag, scan_name, topic_folder

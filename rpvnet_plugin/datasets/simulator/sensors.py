@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ...geometry.sweep import PERIOD
 from ...geometry.transform_tree import rigid
 from ...structures import Camera, SensorProfile, Taxonomy
-from ...structures.moment import PERIOD
 from ...structures.sensor import SensorSpec, rotation_matrix
 from .scene import Scene
 from .street import SPEED, build_street, start_some_cars

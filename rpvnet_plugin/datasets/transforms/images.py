@@ -16,8 +16,8 @@ from PIL import Image, ImageEnhance
 from ...errors import InputError
 from ...io.images import open_rgb
 from ...structures import Camera
-from ..own.camera_review import review_cameras
-from ..own.rig import RigScans
+from ..camera_review import review_cameras
+from ..rig import RigScans
 from .loading import PackScan
 from .sample import Sample, points_of
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
-from ...geometry.model_frame import STEPS, vehicle_box
+from ...geometry.model_frame import STEPS
 from ...geometry.returns import has_return
 from ...models import PointBatch
 from ...models.segmentors import PointSegmentor
@@ -27,8 +27,6 @@ def to_onnx(model: PointSegmentor, sensor: SensorProfile, max_range: float) -> o
         labels, confidence, kept = _label(
             model, to_model_frame(points, sensor, model.sensor), max_range
         )
-        if (box := vehicle_box(sensor)) is not None:
-            kept = kept & ~_inside(points, box)
         return dict(
             labels=torch.where(kept, labels, -1), confidence=torch.where(kept, confidence, 0)
         )

@@ -3,13 +3,13 @@
 import json
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
 from ...structures import Taxonomy
-from ..atomic import atomic_path
+from ..atomic import atomic_path, lock_folder
 from ..checksum import crc32
 from .record import Origin, Record, Result
 
@@ -21,7 +21,7 @@ class OutputFolder:
     """Writes files whole or not at all, and enters each in the folder's record.
 
     A file is replaced or deleted only if the same command wrote it, from the same input, and nobody
-    has changed it since. There is no exception.
+    has changed it since. There is no exception. As a context, it is held for one long run.
 
     Args:
         command: Who writes, such as "segment" or "curate".
@@ -48,6 +48,19 @@ class OutputFolder:
         self.licence: str | None = None
         self.record = Record(root, rank)
         self._inputs: set[Path] = set()
+
+    def __enter__(self) -> "OutputFolder":
+        """Keep other runs out of the folder, and read what they have written by now."""
+        self._held = ExitStack()
+        busy = f"another run is writing to {self.root}; wait for it, or {self.elsewhere}"
+        self._held.enter_context(lock_folder(self.root, f".run{self.rank}.lock", busy))
+        self.record = Record(self.root, self.rank)
+        return self
+
+    def __exit__(self, kind: object, *error: object) -> None:
+        with self._held:
+            if kind is None:
+                self.record.tidy()
 
     def protect(self, inputs: Iterable[Path]) -> None:
         """Never replace these, even if they are earlier results."""
@@ -80,6 +93,7 @@ class OutputFolder:
         origin: Origin = UNKNOWN,
         taxonomy: Taxonomy | None = None,
         details: Mapping[str, Any] | None = None,
+        measures: Mapping[str, str] | None = None,
     ) -> Iterator[Path]:
         """Yield a temporary file to fill, which then becomes `name`.
 
@@ -87,13 +101,15 @@ class OutputFolder:
             origin: The input that it comes from.
             taxonomy: The classes of the labels that it holds.
             details: Whatever else the command wants back from the record.
+            measures: Its scan's confidence, time and pose, as the record spells them.
         """
         self.check(name, origin)
         with atomic_path(self.root / name) as partial:
             yield partial
             self.check(name, origin)  # it may have been taken meanwhile
             classes = _checksum(taxonomy) if taxonomy else None
-            result = Result(self.command, origin, classes, details or {}, self.licence)
+            about = details or {}, self.licence, measures or {}
+            result = Result(self.command, origin, classes, *about)
             self.record.add(name, crc32(partial), result)
 
     def write(self, name: str, writer: Callable[[Path], object], *args: Any, **about: Any) -> Path:

@@ -1,27 +1,42 @@
-"""The record of outputs: which files our commands wrote, and from which inputs.
+"""`results.csv`: which files our commands wrote in a folder, and from which inputs.
 
-A file's name does not show whether it holds true labels, corrected ones or a model's. So each
-output folder keeps a hidden file with one JSON line, and a checksum, for each file written.
+A file's name does not show whether it holds true labels, corrected ones or a model's. Its row does,
+by its checksum. Cells are spelled so that a spreadsheet neither rounds nor evaluates them.
 """
 
+import csv
 import json
 import os
+import re
 import threading
-import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from io import StringIO
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
 
-from ..checksum import crc32, sha256
+from ...structures.tables import find_separator, read_lines
+from ..atomic import atomic_path
+from ..checksum import crc32
+from .older_records import read_curation_record, read_hidden_records
 
-RECORD = ".rpvnet-outputs"
-VERSION = 2
+RECORD = "results.csv"
 LABELLERS = ("segment", "curate")  # the commands whose labels are a model's
+MEASURES = ("confidence", "time", "pose")  # columns that are for the user, and not read back
+COLUMNS = (
+    *("file", "command", "scan", *MEASURES, "licence"),
+    *("written", "checksum", "scan_checksum", "classes_checksum", "details"),
+)
+HEADER = ",".join(COLUMNS)
+ESCAPED = re.compile("^[=+@-]|[%\0-\x1f\x85\u2028\u2029]")  # a formula's start, or a line's end
+CRC = "crc:"
 
 
 @dataclass(frozen=True)
@@ -51,23 +66,30 @@ class Result:
     classes: str | None = None  # a checksum of the classes that its labels are in
     details: Mapping[str, Any] = field(default_factory=dict)  # the command's own, as JSON
     licence: str | None = None  # of the model that made its labels
+    measures: Mapping[str, str] = field(default_factory=dict)  # the cells of MEASURES
     edited: bool = False  # the file has changed since it was written
+
+
+class _Entry(NamedTuple):
+    written: str  # the time, which sorts as text
+    name: str
+    checksum: int
+    result: Result
 
 
 class Record:
     """One folder's record. It is read once, so later entries by other processes are not seen.
 
-    Each rank appends to a file of its own, since network file systems lose concurrent appends.
+    Each rank appends to a table of its own, since network file systems lose concurrent appends.
     """
 
     def __init__(self, root: Path, rank: int = 0) -> None:
-        self.root = root
-        self._file = root / (f"{RECORD}.{rank}" if rank else RECORD)
+        self.root, self._rank = root, rank
+        self._table: Path | None = None  # once it has been written to
         self._lock = threading.Lock()
         self._results: dict[str, dict[int, Result]] = {}  # by name, then by checksum
-        entries = [entry for file in root.glob(f"{RECORD}*") for entry in _read(file)]
-        for _, name, checksum, result in sorted(entries, key=lambda entry: entry[0]):
-            self._remember(name, checksum, result)
+        for entry in self._read(sorted(root.glob("results*.csv")), with_older=True):
+            self._remember(entry)
 
     def latest(self) -> dict[str, Result]:
         """What was last written under each name, oldest first. The files are not looked at."""
@@ -81,34 +103,53 @@ class Record:
         with self._lock:
             results = self._results.get(name)
         if results is None:
-            return _curated_by_version_1(self.root, name)
+            older = read_curation_record(self.root, name)
+            return older and Result("curate", details=older[0], edited=older[1])
         return results.get(crc32(path)) or replace([*results.values()][-1], edited=True)
 
     def add(self, name: str, checksum: int, result: Result) -> None:
         """Call this before the file takes its name, so that no result is ever unrecorded."""
-        entry: dict[str, Any] = dict(
-            version=VERSION, time=time.time_ns(), name=name, crc32=checksum
-        )
-        entry.update(vars(result), origin=vars(result.origin))
-        del entry["edited"]  # that is found by comparing checksums
-        with self._lock, self._file.open("a") as file:
-            file.write("\n" + json.dumps(entry))
-            self._remember(name, checksum, result)
+        with self._lock:
+            entry = _Entry(_spell_date(datetime.now(timezone.utc)), name, checksum, result)
+            self._table = self._table or self._choose_table()
+            with self._table.open("ab") as file:  # the line break ends a row that was cut short
+                file.write(HEADER.encode() * (file.tell() == 0) + b"\n" + _spell_row(entry))
+            self._remember(entry)
 
-    def _remember(self, name: str, checksum: int, result: Result) -> None:
-        results = self._results.pop(name, {})  # the latest stands last
-        results.pop(checksum, None)
-        self._results[name] = results | {checksum: result}
+    def tidy(self) -> None:
+        """Leave one row for each file in this rank's table, with those of any older record."""
+        if self._table:
+            entries = {each.name: each for each in self._read([self._table], self._rank == 0)}
+            rows = [_spell_row(entries[name]) for name in sorted(entries)]
+            with atomic_path(self._table) as partial:
+                partial.write_bytes(b"\n".join([HEADER.encode(), *rows, b""]))
+
+    def _choose_table(self) -> Path:
+        """`results.csv`, unless that is a user's own table, or has been given other columns."""
+        stem = f"results.rank{self._rank}" if self._rank else "results"
+        paths = (self.root / f"{stem}{f'.{n}' * (n > 1)}.csv" for n in count(1))
+        return next(path for path in paths if not path.exists() or _read_header(path) == HEADER)
+
+    def _read(self, tables: Sequence[Path], with_older: bool) -> list[_Entry]:
+        entries = list(map(_convert_older, read_hidden_records(self.root))) if with_older else []
+        entries += [entry for table in tables for entry in _read_table(table)]
+        return sorted(entries, key=lambda entry: entry.written)
+
+    def _remember(self, entry: _Entry) -> None:
+        results = self._results.pop(entry.name, {})  # the latest stands last
+        results.pop(entry.checksum, None)
+        self._results[entry.name] = results | {entry.checksum: entry.result}
 
 
 class ResultFinder:
-    """Looks any file up among the results of `segment` and `curate`, reading each record once."""
+    """Looks any file up among our commands' results, reading each record once."""
 
-    def __init__(self) -> None:
+    def __init__(self, commands: Sequence[str] = LABELLERS) -> None:
+        self._commands = commands
         self._above: dict[Path, list[Record]] = {}  # by folder: its own record, and those above it
 
     def __call__(self, path: Path) -> Result | None:
-        """What is known of `path`; None if neither command wrote it."""
+        """What is known of `path`; None if none of the commands wrote it."""
         found = (result for _, result in self.records_of(path))
         return min(found, key=lambda result: result.edited, default=None)
 
@@ -117,21 +158,29 @@ class ResultFinder:
         path = Path(os.path.realpath(path))
         for record in self._records_above(path.parent):
             result = record.find(path.relative_to(record.root).as_posix())
-            if result and result.command in LABELLERS:
+            if result and result.command in self._commands:
                 yield record.root, result
 
     def _records_above(self, folder: Path) -> list[Record]:
         if folder not in self._above:
             above = [] if folder == folder.parent else self._records_above(folder.parent)
             record = Record(folder)
-            has_labels = any(result.command in LABELLERS for result in record.latest().values())
-            self._above[folder] = [record] * (has_labels or (folder / "records").is_dir()) + above
+            is_ours = any(result.command in self._commands for result in record.latest().values())
+            self._above[folder] = [record] * (is_ours or (folder / "records").is_dir()) + above
         return self._above[folder]
 
     def is_unedited(self, path: Path) -> bool:
         """Whether `path` is a result of ours, just as it was written."""
         result = self(path)
         return result is not None and not result.edited
+
+
+def spell_time(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:.6f} s"
+
+
+def spell_pose(numbers: Sequence[float] | None) -> str:
+    return f"[{' '.join(f'{number:.12g}' for number in numbers)}]" if numbers else ""
 
 
 def _xyz(points: np.ndarray) -> memoryview:
@@ -142,31 +191,55 @@ def _xyz(points: np.ndarray) -> memoryview:
     return xyz.data
 
 
-def _read(file: Path) -> Iterator[tuple[int, str, int, Result]]:
-    """Each line's time, name, checksum and result."""
-    for line in file.read_bytes().splitlines():
-        with suppress(ValueError, TypeError, KeyError):  # a line that an interruption cut short
-            entry = json.loads(line)
-            if isinstance(entry, list):  # version 1
-                _, name, checksum = entry
-                yield 0, name, checksum, Result("segment")
-            elif entry["version"] == VERSION:
-                origin = Origin(**entry["origin"])
-                about = entry["classes"], entry["details"], entry.get("licence")
-                result = Result(entry["command"], origin, *about)
-                yield entry["time"], entry["name"], entry["crc32"], result
+def _spell_date(date: datetime) -> str:
+    return date.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def _curated_by_version_1(root: Path, name: str) -> Result | None:
-    """`curate` kept `records/<frame>.json`, with the SHA-256 of its labels and of those before."""
-    if not name.endswith(".label"):
-        return None
-    try:
-        details = json.loads((root / "records" / name).with_suffix(".json").read_bytes())
-        written, replaced = details["labels"], details["replaces"]
-    except (OSError, ValueError, TypeError, KeyError):
-        return None
-    found = sha256(root / name)
-    if found == written:
-        return Result("curate", details=details)
-    return Result("curate", edited=found != replaced)
+def _spell_row(entry: _Entry) -> bytes:
+    result, text = entry.result, StringIO()
+    checksums = f"{entry.checksum:08x}", result.origin.content, result.classes
+    cells = [entry.name, result.command, result.origin.path, *map(result.measures.get, MEASURES)]
+    cells += [result.licence, entry.written, *(each and CRC + each for each in checksums)]
+    cells.append(json.dumps(result.details))
+    escaped = (ESCAPED.sub(_escape, cell or "") for cell in cells)
+    csv.writer(text, lineterminator="").writerow(escaped)
+    return text.getvalue().encode(errors="surrogateescape")
+
+
+def _escape(match: re.Match[str]) -> str:
+    return "%2D" if match[0] == "-" else quote(match[0])
+
+
+def _read_header(table: Path) -> str:
+    with suppress(OSError), table.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline(1 << 12).strip()
+    return ""
+
+
+def _read_table(table: Path) -> Iterator[_Entry]:
+    """Read a table of ours, which a spreadsheet may have sorted or added to. Skip any other."""
+    if "scan_checksum" not in _read_header(table):
+        return
+    header, *lines = read_lines(table)
+    separator = find_separator(header)
+    names = next(csv.reader([header], delimiter=separator))
+    csv.field_size_limit(max(csv.field_size_limit(), *map(len, lines), 0))
+    for line in lines:
+        with suppress(ValueError, KeyError, csv.Error):  # a line that an interruption cut short
+            row = dict(zip(names, map(unquote, next(csv.reader([line], delimiter=separator)))))
+            own, content, classes = (row[name].removeprefix(CRC) or None for name in COLUMNS[-4:-1])
+            origin = Origin(row["scan"] or None, content)
+            about = (
+                json.loads(row["details"]),
+                row["licence"] or None,
+                {k: row[k] for k in MEASURES},
+            )
+            result = Result(row["command"], origin, classes, *about)
+            yield _Entry(row["written"], row["file"], int(own or "", 16), result)
+
+
+def _convert_older(entry: Mapping[str, Any]) -> _Entry:
+    about = entry.get("classes"), entry.get("details", {}), entry.get("licence")
+    result = Result(entry["command"], Origin(**entry.get("origin", {})), *about)
+    written = _spell_date(datetime.fromtimestamp(entry["time"] / 1e9, timezone.utc))
+    return _Entry(written, entry["name"], entry["crc32"], result)

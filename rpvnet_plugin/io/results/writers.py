@@ -2,11 +2,12 @@
 
 import csv
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from ...errors import InputError
 from ...structures import Segmentation
 from ...structures.labelled_cloud import as_records
 from ...structures.sensor import rotation_matrix
@@ -117,6 +118,14 @@ def write_objects(result: Segmentation, path: Path) -> None:
             figures = (each.score, *each.box.tolist(), *each.velocity.tolist())
             cells = ("" if math.isnan(figure) else f"{figure:.3f}" for figure in figures)
             table.writerow([each.id, as_cell(each.name), *cells])
+
+
+def check_formats(formats: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return the formats as suffixes, each once and in its order."""
+    chosen = list(dict.fromkeys(part.strip(" .").lower() for part in formats))
+    if not set(chosen) <= set(known):
+        raise InputError(f"--format is '{','.join(formats)}'; give any of {','.join(known)}")
+    return chosen
 
 
 def _points(result: Segmentation) -> dict[str, np.ndarray]:

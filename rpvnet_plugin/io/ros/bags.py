@@ -4,6 +4,7 @@ ROS itself is not needed.
 """
 
 import re
+import struct
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +13,8 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from natsort import natsorted
 
 from ...errors import InputError
 from ...structures.scan import Recorded, Scan
@@ -66,6 +69,16 @@ class Message:
             decode = types.deserialize_cdr if topic.encoding == "cdr" else types.deserialize_ros1
             is_packed = topic.encoding == "cdr" and self.data.startswith(ZSTD_MAGIC)
             return decode(expand(self.data, self.source) if is_packed else self.data, topic.kind)
+
+    def read_header(self) -> tuple[int, str]:
+        """Return the stamp in nanoseconds and the frame, without decoding the points."""
+        is_big_endian = self.topic.encoding == "cdr" and self.data[1:2] == b"\0"
+        with reading(self.source):  # four bytes come first: CDR's format, or ROS 1's counter
+            seconds, nanoseconds, size = struct.unpack_from(
+                "<>"[is_big_endian] + "4xiII", self.data
+            )
+            (frame,) = struct.unpack_from(f"16x{size}s", self.data)
+            return seconds * 10**9 + nanoseconds, frame.rstrip(b"\0").decode()
 
     def scan(self) -> Scan:
         """The scan in a PointCloud2 or Livox message."""
@@ -188,8 +201,7 @@ def bag_files(path: Path) -> list[Path]:
     if not path.is_dir():
         parts = split_parts(path)
         return parts if parts[0] == path else [path]
-    present = [file for file in path.glob("[!.]*") if _container(file) in STORAGES]
-    present.sort(key=lambda file: (len(file.name), file.name))  # part 9 before part 10
+    present = natsorted(file for file in path.glob("[!.]*") if _container(file) in STORAGES)
     metadata = path / "metadata.yaml"
     with reading(metadata):
         text = metadata.read_text("utf-8") if metadata.is_file() else ""

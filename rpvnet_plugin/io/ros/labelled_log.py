@@ -13,6 +13,7 @@ import numpy as np
 from ...structures import Segmentation, Taxonomy
 from ...structures.cloud_message import stamp_of
 from ...structures.labelled_cloud import labelled_cloud
+from ...structures.scan import Recorded
 from .bags import POINT_CLOUD, Bag, Message
 from .markers import MARKERS, object_markers
 from .types import (
@@ -78,16 +79,16 @@ class LabelledLog:
         data = ros2_types().serialize_cdr(content, kind)
         self._copies.append((topic.name, kind, message.log_time, data))
 
-    def add_cloud(self, message: Message, data: Encoded) -> None:
+    def add_cloud(self, message: Recorded, data: Encoded) -> None:
         """Write `encode_result`'s messages in the place of `message`."""
         self.add_copies(until=message.log_time)
         if CLASSES_TOPIC not in self._channels:
             text = ros2_types().serialize_cdr(new_message(TEXT, self._classes), TEXT)
             self._write(CLASSES_TOPIC, TEXT, message.log_time, text)
         cloud, markers = data
-        self._write(message.topic.name, POINT_CLOUD, message.log_time, cloud)
+        self._write(message.topic, POINT_CLOUD, message.log_time, cloud)
         if markers is not None:
-            self._write(f"{message.topic.name}/objects", MARKERS, message.log_time, markers)
+            self._write(f"{message.topic}/objects", MARKERS, message.log_time, markers)
 
     def add_copies(self, until: float) -> None:
         """Write those that were recorded up to a time, in nanoseconds."""
@@ -133,8 +134,10 @@ def encode_result(result: Segmentation) -> Encoded:
     header = _ros2_header(result.scan.message.header)
     cloud = labelled_cloud(result.scan, result.cloud_fields(), header, *classes, np.empty(0))
     encode = ros2_types().serialize_cdr
-    markers = None if result.instances is None else encode(object_markers(result, header), MARKERS)
-    return encode(cloud, POINT_CLOUD), markers
+    if result.instances is None:
+        return encode(cloud, POINT_CLOUD), None
+    header = replace(header, frame_id=str(result.scan.frame).lstrip("/"))  # that of the boxes
+    return encode(cloud, POINT_CLOUD), encode(object_markers(result, header), MARKERS)
 
 
 def _ros2_header(header: Any) -> Any:

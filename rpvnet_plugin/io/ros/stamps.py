@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...structures.cloud_message import stamp_of
 from ...structures.tables import as_cell
 from ..results.output_folder import OutputFolder
 from ..results.record import Origin
@@ -49,8 +48,8 @@ class StampTables:
     def add(self, message: Message) -> None:
         """Add a cloud's row. One that cannot be decoded has none: it has no result either."""
         with suppress(InputError):
-            header = message.decode().header
-            row = f"{message.index:06d}", stamp_of(header), message.log_time, header.frame_id
+            stamp, frame = message.read_header()
+            row = f"{message.index:06d}", stamp, message.log_time, frame
             self._rows[message.topic.name].append(row)
 
     def write(self) -> None:

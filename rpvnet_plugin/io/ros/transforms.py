@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...geometry.transform_tree import Link
-from ...structures.moment import RIGID_TOLERANCE
+from ...geometry.transform_tree import RIGID_TOLERANCE, Link
 from .bags import Bag, Message
 from .timeline import Timeline
 from .types import ODOMETRY, TRANSFORM_TYPES

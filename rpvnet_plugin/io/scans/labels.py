@@ -55,7 +55,7 @@ def read_labels(
         elif path.suffix.lower() in (".txt", ".csv", ".labels"):
             values = np.loadtxt(path, encoding="utf-8-sig", ndmin=1, max_rows=num_points + 1)
         else:
-            values = _read_raw(path, num_points, width)
+            values = _read_raw(path, num_points, width, column)
     if values.ndim == 2 and len(values) == num_points and values.shape[1] > 1:
         if str(column) not in map(str, range(1, values.shape[1] + 1)):
             raise InputError(
@@ -68,8 +68,11 @@ def read_labels(
     return whole_numbers(values.ravel(), str(path))
 
 
-def _read_raw(path: Path, num_points: int, width: int | None) -> np.ndarray:
+def _read_raw(path: Path, num_points: int, width: int | None, column: str | None) -> np.ndarray:
     size = path.stat().st_size
+    has_pairs = not width and size == 8 * num_points  # Pointcept 1.5.1's instance and class
+    if has_pairs and str(column).isdecimal():
+        return np.fromfile(path, "<i4").reshape(-1, 2)
     found = width or size // max(num_points, 1)
     if found in INTEGERS and size == found * num_points:
         values = np.fromfile(path, INTEGERS[found])
@@ -78,6 +81,8 @@ def _read_raw(path: Path, num_points: int, width: int | None) -> np.ndarray:
     raise InputError(
         f"{path} holds {size / (width or 4):.12g} labels but its scan has {num_points} points; "
         "the file is cut short or belongs to another scan, so fetch or make it again"
+        + ". If it has two for each point, give `rpvnet index` --label-field 2"
+        * has_pairs
     )
 
 

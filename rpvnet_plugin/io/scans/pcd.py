@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ...errors import InputError
 from ...geometry.moves import moved
 from ...geometry.returns import has_return
+from ...geometry.transform_tree import rigid
 from ...structures.columns import named
 from ...structures.limits import check_bytes, check_fields
 from ...structures.scan import Scan, check_count, check_size
@@ -43,6 +46,20 @@ def read_pcd(path: Path, columns: Sequence[str] | None) -> Scan:
     check_count(len(rows), header.points, path)
     fields = {name: rows[name] for name in rows.dtype.names or () if not name.startswith(PAD)}
     return _in_sensor_frame(Scan.from_fields(fields, str(path)), header.viewpoint)
+
+
+def read_viewpoint(path: Path) -> np.ndarray:
+    """The (4, 4) pose in a PCD's header. Any other file gives the identity."""
+    with suppress(OSError, ValueError, KeyError), path.open("rb") as file:
+        if path.suffix.lower() == ".pcd":
+            return _as_pose(_metadata(read_header(file, "DATA"), path).viewpoint)
+    return np.eye(4)
+
+
+def _as_pose(viewpoint: Sequence[float]) -> np.ndarray:
+    x, y, z, qw, *vector = viewpoint
+    rotation = scipy.spatial.transform.Rotation.from_quat([*vector, qw]).as_matrix()
+    return rigid(rotation, np.array([x, y, z]))
 
 
 def _check_body(body: bytes, header: Any, path: Path) -> None:
@@ -89,16 +106,13 @@ def _in_sensor_frame(scan: Scan, viewpoint: Sequence[float]) -> Scan:
     """Apply VIEWPOINT (x, y, z, qw, qx, qy, qz) if the points are not yet around their sensor."""
     if not any(viewpoint[:3]):
         return scan
-    from scipy.spatial.transform import Rotation
-
     axes = [named(scan.columns, axis)[0] for axis in "xyz"]
     xyz = np.stack([scan.columns[axis] for axis in axes], axis=1).astype(np.float64)
     position = np.array(viewpoint[:3])
     if not seen_from(xyz, position):
         note = "its VIEWPOINT is not applied, because the points do not look as if seen from there"
         return replace(scan, notes=(note,))
-    to_sensor = Rotation.from_quat([*viewpoint[4:], viewpoint[3]]).inv().as_matrix()
-    local = moved(xyz - position, to_sensor)
+    local = moved(xyz - position, _as_pose(viewpoint)[:3, :3].T)
     local = np.where(has_return(xyz)[:, None], local, xyz).astype(np.float32)
     scan = Scan.from_fields({**scan.columns, **dict(zip(axes, local.T))}, scan.source)
     return replace(scan, notes=("the points are moved into the frame of the file's VIEWPOINT",))

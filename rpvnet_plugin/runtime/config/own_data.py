@@ -11,40 +11,23 @@ from mmengine.config import Config
 
 from ...checkpoints.checkpoint import Checkpoint
 from ...datasets import FolderScans, NuScenesScans, ScanDataset
-from ...datasets.own.index import IndexPath
-from ...datasets.own.indexer import DataOptions
-from ...datasets.own.recognition import indexed_benchmark
-from ...datasets.own.summary import describe_left_out, describe_split
 from ...datasets.transforms import LoadScan
 from ...errors import InputError
 from ...geometry.sensor_estimate import levelled_sensor
+from ...io.console import say, warn
 from ...io.results.output_folder import classes_of
+from ...sources.options import DataOptions
+from ...sources.recognition import indexed_benchmark
+from ...sources.summary import describe_left_out, describe_split
+from ...sources.table import IndexPath
 from ...structures import SensorProfile, Taxonomy
 from ...structures.taxonomy import TaxonomySpec
-from ..training.ranks import shard_from_environment
 from .loading import nodes
 from .own_classes import with_classes
 
 Settings = dict[str, Any]  # of one data set
 TRAIN, VAL, TEST = LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 KEPT = ("pipeline", "test_mode", "every", "indices")
-
-
-def with_data(
-    cfg: Config,
-    index: IndexPath | None,
-    given: DataOptions,
-    weights: Checkpoint | None,
-    testing: bool = False,
-) -> Config:
-    """Edit `cfg` in place for the index, or else for the options, and print what it will read.
-
-    Args:
-        weights: Those under test, or of the run that is resumed.
-    """
-    if index:
-        return _with_index(cfg, index, weights, testing)
-    return _with_benchmark_labels(cfg, remembered(given, weights, testing), testing)
 
 
 def remembered(given: DataOptions, weights: Checkpoint | None, testing: bool) -> DataOptions:
@@ -71,7 +54,7 @@ def _trained_labels(weights: Checkpoint) -> Path | None:
     return Path(literal_eval(root[1])).expanduser() if root else None
 
 
-def _with_index(cfg: Config, index: IndexPath, trained: Checkpoint | None, testing: bool) -> Config:
+def with_index(cfg: Config, index: IndexPath, trained: Checkpoint | None, testing: bool) -> Config:
     """The index takes the place of each data set, inside any wrappers."""
     content, main = index.content, data_sets(cfg, TEST if testing else TRAIN)[0]
     place = _place_of(main)
@@ -84,6 +67,10 @@ def _with_index(cfg: Config, index: IndexPath, trained: Checkpoint | None, testi
             is_rig = any(step.get("cameras") for step in nodes(data.get("pipeline")))
             _replace(data, key, "RigScans" if is_rig else "FolderScans", source)
     with_classes(cfg, content.taxonomy, new_data=True, benchmark=indexed_benchmark(content))
+    labelled = [row for row in content.split("all") if row.labels]
+    if testing and [row.split for row in labelled] == ["train"]:
+        main["split"] = "train"
+        warn("the one labelled scan is a training scan, so its score says little")
     scans = _open(main)
     first = scans.read_scan(scans.scan_info(0))
     own = (trained and trained.header and trained.header.sensor) or levelled_sensor(
@@ -91,19 +78,18 @@ def _with_index(cfg: Config, index: IndexPath, trained: Checkpoint | None, testi
     )
     with_sensor(cfg, SensorProfile.load(own), dict(content.sensor))
 
-    split = main["split"] if content.split(main["split"]) else "train"  # as a lone scan's is
-    say(describe_split(content, split, "Testing on" if testing else "Training on"))
+    say(describe_split(content, main["split"], "Testing on" if testing else "Training on"))
     if not testing and cfg.get(VAL):
         if any(row.labels for row in content.split("val")):
             say(describe_split(content, "val"))
-        elif len(scans) > 1 or content.split("val"):
+        else:
             _without_validation(cfg, "no validation scan has labels")
     for line in describe_left_out(content):
         say(line)
     return cfg
 
 
-def _with_benchmark_labels(cfg: Config, options: DataOptions, testing: bool) -> Config:
+def with_benchmark_labels(cfg: Config, options: DataOptions, testing: bool) -> Config:
     """A benchmark, or a data set of the user's own class, reads its scans itself."""
     if not (options.classes or options.labels or options.sensor is not None):
         return cfg
@@ -158,12 +144,6 @@ def stays_benchmark(data: Settings, options: DataOptions) -> bool:
     if not (options.labels and options.sensor is None and issubclass(kind, ScanDataset)):
         return False
     return kind.holds(Path(data["data_root"]).expanduser())
-
-
-def say(line: str) -> None:
-    """Print on the first rank."""
-    if shard_from_environment()[0] == 0:
-        print(line)
 
 
 def _class_of(data: Settings) -> type:

@@ -12,14 +12,14 @@ from mmengine.config import Config
 
 from ...checkpoints.checkpoint import Checkpoint, latest_checkpoint
 from ...datasets import NuScenesScans
-from ...datasets.own.index import INDEX, MODEL, TABLE, Index, IndexPath, path_checksum
-from ...datasets.own.indexer import DataOptions, Indexer
-from ...datasets.own.splits import last_recordings, last_tenth
-from ...datasets.own.summary import describe_classes
 from ...errors import InputError
+from ...io.console import say
+from ...sources.indexer import index_folder, refuse_stale
+from ...sources.options import DataOptions
+from ...sources.splits import last_recordings, last_tenth
+from ...sources.table import INDEX, MODEL, IndexPath, Source, find_index, path_checksum
 from ...structures import Taxonomy
 from ...structures.sensor import stated_fields
-from ...structures.taxonomy import TaxonomySpec
 from .own_data import (
     TEST,
     TRAIN,
@@ -28,23 +28,33 @@ from .own_data import (
     is_folder,
     model_classes,
     remembered,
-    say,
     stays_benchmark,
     trained_sensor,
+    with_benchmark_labels,
+    with_index,
 )
 
 # Where the shipped Lang3DSeg recipes look for labels, which are those of a benchmark's scans.
 BENCHMARK_LABELS = re.compile("data/curated/(semantickitti|nuscenes)")
 
 
-def index_for(
+def apply_data(
     cfg: Config, given: DataOptions, weights: Checkpoint | None, testing: bool = False
-) -> IndexPath | None:
-    """The index, at its place in the work folder. None where the config's own data set stays.
+) -> Config:
+    """Edit `cfg` in place for the data that is `given`, and print what it will read.
 
     Args:
         weights: Those under test, or of the run that is resumed.
     """
+    if index := _choose_index(cfg, given, weights, testing):
+        return with_index(cfg, index, weights, testing)
+    return with_benchmark_labels(cfg, remembered(given, weights, testing), testing)
+
+
+def _choose_index(
+    cfg: Config, given: DataOptions, weights: Checkpoint | None, testing: bool
+) -> IndexPath | None:
+    """The index, at its place in the work folder. None where the config's own data set stays."""
     data = next(iter(data_sets(cfg, TEST if testing else TRAIN)), None)
     if data is None:
         if given.classes or given.sensor or given.labels:
@@ -52,42 +62,27 @@ def index_for(
         return None
     configured = (is_folder(data) and data.get("ann_file")) or data.get("data_root") or ""
     root, place = Path(given.root or configured).expanduser(), Path(cfg.work_dir, INDEX)
-    stated, earlier = _index_at(root), _earlier_index(weights, place, testing)
+    stated, earlier = find_index(root), _earlier_index(weights, place, testing)
 
     if earlier and not testing:
         say(f"Resuming with the data in {earlier}")
-        return _placed(place, _resumed(Index.read(earlier), data, given), given, earlier)
+        return _placed(place, _resumed(Source.read(earlier), data, given), given, earlier)
     if stated:
         say(f"Reading the index {stated}")
-        index = Index.read(stated)
+        index = Source.read(stated)
+        if root.is_dir():
+            refuse_stale(index, root)
         if given.labels and given.labels.resolve() != index.label_root:
             raise InputError(f"{stated} names the labels already; give --labels to `rpvnet index`")
         return _placed(place, index, given, stated)
     if earlier:
-        index = Index.read(earlier)
+        index = Source.read(earlier)
         if root.resolve() == index.root or not (given.root or root.is_dir()):
             return _placed(place, _tested(index, given), given, earlier)
-    options = _folder_options(data, given, weights, testing)
+    options = _folder_options(root, data, given, weights, testing)
     if options is None or NuScenesScans.holds(root):
         return None
-    return IndexPath.of(place, make_index(root, options, model_classes(cfg)), unsaved=True)
-
-
-def make_index(root: Path, options: DataOptions, classes: TaxonomySpec = "semantickitti") -> Index:
-    """Index a folder, and print what only the indexer knows."""
-    indexer = Indexer(root, options, classes)
-    index = indexer.run()
-    if indexer.lists:
-        say(f"The splits are those of {', '.join(indexer.lists)}")
-    say(describe_classes(index.taxonomy, indexer.counts.points))
-    return index
-
-
-def _index_at(root: Path) -> Path | None:
-    """The index that `root` is, or that lies in it."""
-    if root.is_file():
-        return root.with_suffix(".yaml") if root.suffix == ".csv" else root
-    return root / INDEX if (root / INDEX).is_file() and (root / TABLE).is_file() else None
+    return IndexPath.of(place, index_folder(root, options, model_classes(cfg)), unsaved=True)
 
 
 def _earlier_index(weights: Checkpoint | None, place: Path, testing: bool) -> Path | None:
@@ -98,17 +93,17 @@ def _earlier_index(weights: Checkpoint | None, place: Path, testing: bool) -> Pa
     return place if testing and place.is_file() and latest_checkpoint(place.parent) else None
 
 
-def _resumed(index: Index, data: Settings, given: DataOptions) -> Index:
+def _resumed(index: Source, data: Settings, given: DataOptions) -> Source:
     """The run's own rows, wherever its scans and labels lie now."""
     if given.labels and not index.label_root:
         raise InputError("the run did not train on --labels; resume it without, or start a new one")
     root = given.root or (index.root if index.root.is_dir() else Path(data.get("data_root", "")))
-    if stated := _index_at(root):
-        root = Index.read(stated).root
+    if stated := find_index(root):
+        root = Source.read(stated).root
     return index.moved(root, given.labels)
 
 
-def _tested(index: Index, given: DataOptions) -> Index:
+def _tested(index: Source, given: DataOptions) -> Source:
     """The run's own index, unless other labels are wanted for its held-out scans."""
     if not (given.labels or any(row.labelled_by == MODEL for row in index.split("val"))):
         return index
@@ -116,15 +111,15 @@ def _tested(index: Index, given: DataOptions) -> Index:
     held_out = {row.scan for row in index.split("val")}
     options = replace(options, hold_out=lambda scans: held_out & {*scans}, validate_on_truth=False)
     if given.labels:
-        return make_index(index.root, options)
+        return index_folder(index.root, options)
     with suppress(InputError):  # the scans may have no labels of their own
-        if (with_truth := make_index(index.root, options)).split("val"):
+        if (with_truth := index_folder(index.root, options)).split("val"):
             return with_truth
     return index
 
 
 def _folder_options(
-    data: Settings, given: DataOptions, weights: Checkpoint | None, testing: bool
+    root: Path, data: Settings, given: DataOptions, weights: Checkpoint | None, testing: bool
 ) -> DataOptions | None:
     """What the command, the weights and the config say of a plain folder. None for other data."""
     options, own = remembered(given, weights, testing), data if is_folder(data) else {}
@@ -132,7 +127,9 @@ def _folder_options(
     if not own and (not has_options or stays_benchmark(data, options)):
         return None
     if weights and weights.header and trained_sensor(weights) is not None:
-        options = replace(options, hold_out=partial(_held_out_before, weights.header.held_out))
+        options = replace(
+            options, hold_out=partial(_held_out_before, root, weights.header.held_out)
+        )
     configured = data.get("label_root")
     is_own = configured and not BENCHMARK_LABELS.match(str(configured))
     return replace(
@@ -145,7 +142,7 @@ def _folder_options(
     )
 
 
-def _placed(place: Path, index: Index, given: DataOptions, source: Path) -> IndexPath:
+def _placed(place: Path, index: Source, given: DataOptions, source: Path) -> IndexPath:
     """An index that was read from `source`, with the classes and sensor that are `given`."""
     changes: dict[str, Any] = {}
     if given.classes:
@@ -153,13 +150,21 @@ def _placed(place: Path, index: Index, given: DataOptions, source: Path) -> Inde
     if given.sensor is not None:
         changes["sensor"] = stated_fields(given.sensor)
     index = replace(index, **changes)
-    is_saved = source.resolve() == place.resolve() and index == Index.read(source)
+    is_saved = source.resolve() == place.resolve() and index == Source.read(source)
     return IndexPath.of(place, index, unsaved=not is_saved)
 
 
-def _held_out_before(checksums: Sequence[int] | None, scans: Sequence[str]) -> Sequence[str]:
+def _held_out_before(
+    root: Path, checksums: Sequence[int] | None, scans: Sequence[str]
+) -> Sequence[str]:
     """The scans that the weights' own run held out. Before 0.3.0, that was the last tenth."""
     if checksums is None:
         return last_tenth(scans)
-    known = set(checksums)
-    return [scan for scan in scans if path_checksum(scan) in known] or last_recordings(scans)
+    known, top = set(checksums), root.resolve().as_posix()
+
+    def is_known(scan: str) -> bool:  # the run's root may have lain above this one, or below it
+        parts = f"{top}/{scan}".split("/")
+        return any(path_checksum("/".join(parts[start:])) in known for start in range(len(parts)))
+
+    exact = [scan for scan in scans if path_checksum(scan) in known]
+    return exact or list(filter(is_known, scans)) or last_recordings(scans)

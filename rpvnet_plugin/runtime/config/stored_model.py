@@ -15,12 +15,13 @@ from ...checkpoints.checkpoint import Checkpoint
 from ...checkpoints.description import build_from_description, differences, resolved
 from ...checkpoints.foreign.classes import benchmark_of
 from ...datasets import NuScenesScans, SemanticKittiScans
+from ...io.console import say
 from ...structures import Taxonomy
 from ...structures.schema import brief
 from ...upstream.configs import read_config
 from .loading import nodes, with_options
 from .own_classes import with_classes
-from .own_data import LOADERS, TRAIN, data_sets, model_classes, say, with_sensor
+from .own_data import LOADERS, TRAIN, data_sets, model_classes, with_sensor
 
 RECIPE = ROOT / "configs/_base_/finetune.py"
 NO_DATA = "(no data given)"  # and not a benchmark, so that a checkpoint finds its own run's index

@@ -69,7 +69,7 @@ class PlainCheckpointHook(Hook):
 class FrozenStatisticsHook(Hook):
     """Keeps the means and variances of batch normalisation as they were loaded.
 
-    Small batches, or a few scans, would replace them with worse ones. Scales and shifts still learn.
+    Small batches or a few scans would give worse ones. The scales and shifts still learn.
     """
 
     def before_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:

@@ -21,11 +21,11 @@ from ...checkpoints.checkpoint import Checkpoint, latest_checkpoint
 from ...checkpoints.description import describe, differences
 from ...checkpoints.loading import init_weights, load_weights
 from ...datasets.base import ScanDataset, leaf_datasets
-from ...datasets.own.index import INDEX, IndexPath
 from ...errors import InputError
 from ...evaluation import ScanVisualizer
 from ...io.atomic import atomic_path
 from ...io.results.output_folder import OutputFolder
+from ...sources.table import INDEX, IndexPath
 from ...upstream.configs import FaithfulConfig
 from ...upstream.needless_warnings import is_needed
 from ...upstream.running import (

@@ -8,7 +8,10 @@ from rpvnet_plugin import Segmenter
 from rpvnet_plugin.datasets.simulator import simulate_street
 from rpvnet_plugin.models import PointBatch
 from rpvnet_plugin.structures import SensorProfile
-from tests.models import test_baselines, test_networks, test_rpvnet
+from tests.fixtures.baselines import build as baselines_build
+from tests.fixtures.networks import build as networks_build
+from tests.fixtures.networks import calibrated as networks_calibrated
+from tests.fixtures.rpvnet import build as rpvnet_build
 
 onnx, onnxruntime = map(pytest.importorskip, ("onnx", "onnxruntime"))
 
@@ -17,23 +20,23 @@ from rpvnet_plugin.inference.export import to_onnx  # noqa: E402
 SENSOR = SensorProfile("tilted", 64, 3, -25, height=1.6, rotation=(1, -2, 30), min_range=3)
 SHALLOW = dict(widths=(16,) * 5, depths=(1,) * 4)
 FAMILIES = {
-    "rpvnet": lambda: test_rpvnet.build(**{"backbone.voxel.depth": 1}),
-    "range-point": lambda: test_rpvnet.build(
+    "rpvnet": lambda: rpvnet_build(**{"backbone.voxel.depth": 1}),
+    "range-point": lambda: rpvnet_build(
         **{"backbone.voxel": None, "neck.type": "ConcatFusion", "sensor": "vlp-16"},
         **{"backbone.range.size": (32, 64)},
     ),
-    "spconv": lambda: test_baselines.build("spconv", **SHALLOW),
-    "v2": lambda: test_baselines.build("v2", **SHALLOW),
-    "spvcnn": lambda: test_baselines.build("spvcnn", **SHALLOW),
-    "ptv3": lambda: test_baselines.build("ptv3", widths=(16,) * 3, depths=(4, 1, 1)),
-    "d-gridpool": lambda: test_networks.build("d-gridpool"),
-    "cylinder": lambda: test_networks.build("cylinder", **{"backbone.widths": (16,) * 2}),
+    "spconv": lambda: baselines_build("spconv", **SHALLOW),
+    "v2": lambda: baselines_build("v2", **SHALLOW),
+    "spvcnn": lambda: baselines_build("spvcnn", **SHALLOW),
+    "ptv3": lambda: baselines_build("ptv3", widths=(16,) * 3, depths=(4, 1, 1)),
+    "d-gridpool": lambda: networks_build("d-gridpool"),
+    "cylinder": lambda: networks_build("cylinder", **{"backbone.widths": (16,) * 2}),
 }
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_labels_and_confidence_are_the_segmenters_on_any_scan(family):
-    model = test_networks.calibrated(FAMILIES[family]())
+    model = networks_calibrated(FAMILIES[family]())
     street = simulate_street(1, columns=100).points
     logits = model.logits(PointBatch.from_scans([torch.tensor(street)], 120))
     model.decode_head.classifier.bias -= logits.mean(0)  # so that no class takes all

@@ -10,11 +10,13 @@ import sys
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.io.atomic import HOST, NoRoomError, atomic_path
+from rpvnet_plugin.io.results.older_records import HIDDEN
 from rpvnet_plugin.io.results.output_folder import OutputFolder, classes_of
 from rpvnet_plugin.io.results.record import RECORD, Origin, Record, ResultFinder
 from rpvnet_plugin.structures import Taxonomy
@@ -57,7 +59,7 @@ def test_the_latest_entry_counts_whichever_rank_made_it_and_cut_lines_do_not(tmp
     for run, rank in enumerate((1, 0, 2, 1)):
         put(OutputFolder(tmp_path, rank=rank), "0.label", b"same", details={"run": run})
         with (tmp_path / RECORD).open("a") as file:
-            file.write('\n{"version": 2, "na')
+            file.write('\n0.label,segment,"/cut')
         assert Record(tmp_path).find("0.label").details == {"run": run}
 
 
@@ -65,7 +67,7 @@ def test_records_of_version_1_are_understood(tmp_path):
     def sha(content):
         return hashlib.sha256(content).hexdigest()
 
-    (tmp_path / RECORD).write_text("\n" + json.dumps([1, "s.label", zlib.crc32(b"1")]))
+    (tmp_path / HIDDEN).write_text("\n" + json.dumps([1, "s.label", zlib.crc32(b"1")]))
     (tmp_path / "s.label").write_bytes(b"1")
     (tmp_path / "records").mkdir()
     details = dict(version=1, settings="s", labels=sha(b"new"), replaces=sha(b"old"))
@@ -146,3 +148,46 @@ def test_a_killed_runs_partial_file_goes_and_a_running_ones_stays(tmp_path):
         os.utime(path, (0, 0))
     put(OutputFolder(tmp_path), "0.label", b"1")
     assert set(tmp_path.glob(".*.partial")) == set(stay)
+
+
+@pytest.mark.parametrize("name", ["=1+1.label", "-0.label", 'a,"b"\n%20é.label', "0012.label"])
+def test_the_table_stays_text_and_survives_a_spreadsheet(tmp_path, name):
+    origin = Origin.of(tmp_path / "0.bin", POINTS)
+    put(OutputFolder(tmp_path), name, b"old", origin, details={"a": [1, 2]})
+    put(OutputFolder(tmp_path), name, b"new", origin, details={"a": [3]})
+    before, table = Record(tmp_path).latest(), pd.read_csv(tmp_path / RECORD)
+    assert not any(str(cell).startswith(tuple("=+-@")) for cell in table.to_numpy().ravel())
+    saved = table.assign(mine="checked").iloc[::-1, ::-1].to_csv(sep=";", index=False)
+    (tmp_path / RECORD).write_text(saved, "utf-8-sig", newline="\r\n")
+    assert Record(tmp_path).latest() == before and not Record(tmp_path).find(name).edited
+    with OutputFolder(tmp_path) as folder:
+        put(folder, name, b"newest", origin)
+    assert "checked" in (tmp_path / RECORD).read_text()
+    assert ResultFinder().is_unedited(tmp_path / name)
+
+
+def test_a_users_own_table_of_that_name_stays(tmp_path):
+    (tmp_path / RECORD).write_text("model,mIoU\nmine,70\n")
+    with OutputFolder(tmp_path) as folder:
+        put(folder, "0.label", b"1")
+    assert (tmp_path / RECORD).read_text() == "model,mIoU\nmine,70\n"
+    assert ResultFinder().is_unedited(tmp_path / "0.label")
+
+
+def test_a_run_leaves_one_row_for_each_file_and_takes_in_a_hidden_record(tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / HIDDEN).write_text("\n" + json.dumps([1, "old.label", zlib.crc32(b"1")]))
+    (out / "old.label").write_bytes(b"1")
+    for content in (b"1", b"2"):
+        with OutputFolder(out) as folder:
+            put(folder, "new.label", content)
+    assert pd.read_csv(out / RECORD)["file"].tolist() == ["new.label", "old.label"]
+    copy = shutil.copytree(out, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    assert all(map(ResultFinder().is_unedited, copy.glob("*.label")))
+
+
+def test_two_runs_cannot_share_a_folder_at_once_but_two_ranks_can(tmp_path):
+    out, refused = tmp_path / "a/b", pytest.raises(InputError, match="another run is writing")
+    with OutputFolder(out), OutputFolder(out, rank=1), refused, OutputFolder(out, "curate"):
+        pass
+    assert not list(tmp_path.iterdir())

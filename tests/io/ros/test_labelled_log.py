@@ -21,9 +21,8 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from rpvnet_plugin import Segmenter
-from rpvnet_plugin.apis.segment_files import FileRun
+from rpvnet_plugin.apis.segment import segment
 from rpvnet_plugin.errors import InputError
-from rpvnet_plugin.io.results.output_folder import OutputFolder
 from rpvnet_plugin.io.ros.labelled_log import LabelledLog
 from rpvnet_plugin.io.ros.stamps import write_stamps
 from rpvnet_plugin.structures import Taxonomy
@@ -222,7 +221,7 @@ def test_a_bad_sweep_is_left_out_but_a_bag_that_breaks_off_gives_no_log(run, swe
     done = run(tmp_path / "c.mcap", "--format", "mcap")
     assert done.exit_code == 1 and "Wrote" not in done.output
     names = {path.name for path in (tmp_path / "out").iterdir()}
-    assert names == {".rpvnet-outputs", "a.mcap", "classes.yaml"}
+    assert names == {"results.csv", "a.mcap", "classes.yaml"}
     assert run(tmp_path / "c.mcap").exit_code == 1
     names = {path.name for path in (tmp_path / "out/c/top").iterdir()}
     assert names == {"000000.label", "000001.label", "stamps.csv"}
@@ -243,7 +242,7 @@ def test_an_interrupted_log_leaves_nothing(run, sweeps, tmp_path, monkeypatch, f
             run(bag, "--format", "mcap")
     else:
         assert run(bag, "--format", "mcap").exit_code != 0
-    assert not list((tmp_path / "out").iterdir())
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_a_frame_stays_text_in_a_spreadsheet(tmp_path):
@@ -298,11 +297,16 @@ def test_ranks_take_whole_logs(run, sweeps, tmp_path, monkeypatch):
 
 def test_the_log_streams(segmenter, sweeps, tmp_path, monkeypatch):
     labels, confidence = segmenter.predictor(sweeps[0])
-    monkeypatch.setattr(segmenter, "predictor", lambda _: (labels.copy(), confidence.copy()))
+    used = []
+
+    def predict(points):
+        used.append(tracemalloc.get_traced_memory()[0])
+        return labels.copy(), confidence.copy()
+
+    monkeypatch.setattr(segmenter, "predictor", predict)
     bag = record(tmp_path / "drive.mcap", sweeps[:1] * 72, chunk_size=1)
     tracemalloc.start()
-    outcomes = FileRun(segmenter, OutputFolder(tmp_path / "out"), ["mcap"])({"drive": bag})
-    used = [tracemalloc.get_traced_memory()[0] for _ in outcomes]
+    segment(segmenter, [bag], tmp_path / "out", ["mcap"])
     tracemalloc.stop()
     written_between = (tmp_path / "out/drive.mcap").stat().st_size / 2
     assert len(used) == 72 and min(used[48:60]) - min(used[12:24]) < written_between / 4

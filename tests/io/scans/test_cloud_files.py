@@ -109,8 +109,8 @@ def test_a_ply_with_padding_and_a_camera(street, tmp_path, encoding, count):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("1 2 3\n", "2 lines, and 1 follow"),
-        ("1 2 3\n4 5\n", "point 2 has 2"),
+        ("1 2 3\n", "declares 2 points and the file holds 1"),
+        ("1 2 3\n4 5\n", "from 3 to 2 at row 2"),
         ("1 2 3\n4 5 x\n", ""),
     ],
 )

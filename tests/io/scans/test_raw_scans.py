@@ -51,11 +51,11 @@ def views(street):
 def test_each_layout_is_read_at_its_width(street, tmp_path, view):
     points = views(street)[view]
     points = points[: len(points) // 120 * 120]  # the size does not give the width away
-    for name, (extra, has_intensity) in layouts(points).items():
+    for name, (extra, _) in layouts(points).items():
         rows = np.column_stack([points[:, :3], *extra]).astype("f4")
         rows.tofile(tmp_path / "a.bin")
         scan = read_scan(tmp_path / "a.bin")
-        assert np.array_equal(scan.points, points * (1, 1, 1, has_intensity)), name
+        assert np.array_equal(scan.points[:, : 3 + bool(extra)], rows[:, :4]), name
         assert bool(scan.notes) == (rows.shape[1] > 5), name
 
 

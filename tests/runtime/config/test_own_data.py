@@ -11,24 +11,13 @@ from rpvnet_plugin import Segmenter
 from rpvnet_plugin.apis.zoo import load_model
 from rpvnet_plugin.datasets import NuScenesScans, SemanticKittiScans
 from rpvnet_plugin.errors import InputError
-from rpvnet_plugin.io.results.output_folder import OutputFolder
-from rpvnet_plugin.io.results.record import Origin
 from rpvnet_plugin.runtime.config.loading import load_config
 from rpvnet_plugin.structures import Taxonomy
+from tests.fixtures.own_data import guess, own_folder, scans_of
 from tests.fixtures.scans import with_own_data
 
 RELLIS = "void: 0\ngrass: 3\ntree: 4\nperson: 17\nfence: 18\nbush: 19\nconcrete: 23\n"
 RELLIS += "puddle: 31\nmud: 33\n"
-
-
-def own_folder(root, street, ids=(1, 2), names=("0", "1"), scale=(1e3, 1e3, 1e3, 9)):
-    """Ground and the rest, by default from a sensor in millimetres."""
-    for name in names:
-        for folder in ("scans", "labels"):
-            (root / folder / name).parent.mkdir(parents=True, exist_ok=True)
-        np.save(root / f"scans/{name}.npy", street * scale)
-        np.save(root / f"labels/{name}.npy", np.where(street[:, 2] > -1.4, ids[1], ids[0]))
-    return root
 
 
 def build(loader):
@@ -38,21 +27,6 @@ def build(loader):
 def first_labels(loader):
     scans = build(loader)
     return scans.read_labels(info := scans.scan_info(0), len(scans.read_points(info)))
-
-
-def guess(out, scans, classes, raw_id):
-    """Results of one id, as `segment` would record them for (path, points) pairs."""
-    folder, taxonomy = OutputFolder(out), Taxonomy.load(classes)
-    for index, (path, points) in enumerate(scans):
-        with folder.writing(f"{index}.label", Origin.of(path, points), taxonomy) as partial:
-            np.full(len(points), raw_id, np.uint32).tofile(partial)
-    folder.write_classes(taxonomy)
-    return out
-
-
-def scans_of(dataset):
-    infos = map(dataset.scan_info, range(len(dataset)))
-    return [(info["lidar_path"], dataset.read_points(info)) for info in infos]
 
 
 def test_labels_that_count_from_zero_never_shift_the_names(tmp_path, street):

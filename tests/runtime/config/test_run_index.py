@@ -8,11 +8,10 @@ import pytest
 
 from rpvnet_plugin.checkpoints.checkpoint import Checkpoint
 from rpvnet_plugin.datasets import SemanticKittiScans
-from rpvnet_plugin.datasets.own import indexer
-from rpvnet_plugin.datasets.own.index import Index
 from rpvnet_plugin.errors import InputError
-
-from .test_own_data import guess, own_folder, scans_of
+from rpvnet_plugin.sources import indexer
+from rpvnet_plugin.sources.table import Source
+from tests.fixtures.own_data import guess, own_folder, scans_of
 
 SMALL = Path(__file__).parents[2] / "stored/format_1/small.py"
 
@@ -46,7 +45,7 @@ def test_more_scans_change_neither_a_resumed_run_nor_its_test(command, rpvnet, s
     shutil.move("run", "deeper/run")
     moved = ("--data-root", "moved", "--work-dir", "deeper/run", "--resume")
     assert "Training on 3 scans" in command("train", *moved, epochs=3)
-    assert Index.read("deeper/run/dataset.yaml").root == Path("moved").resolve()
+    assert Source.read("deeper/run/dataset.yaml").root == Path("moved").resolve()
 
 
 def test_a_run_takes_a_copy_of_the_index_that_it_is_given(command, rpvnet):
@@ -169,3 +168,33 @@ def test_a_run_on_a_models_labels_is_tested_on_true_ones_once_its_held_out_scan_
     assert (
         "3.npy (1 in" in (printed := command("test", "run/epoch_1.pth")) and "agree" not in printed
     )
+
+
+def test_published_weights_find_their_held_out_scans_from_a_folder_above(command, rpvnet):
+    rpvnet("index", "data", "--classes", "classes.yaml", "--val", "1.npy", "--out", "index")
+    command("train", "--data-root", "index", "--work-dir", "run")
+    rpvnet("publish", "run/epoch_1.pth", "mine.safetensors")
+    shutil.move("data", "above/data")
+    assert "1 scan, 1.npy" in command("test", "mine.safetensors", "--data-root", "above")
+
+
+def test_an_index_in_its_datas_folder_is_refused_once_it_is_stale(command, rpvnet, street):
+    indexing = ("index", "data", "--classes", "classes.yaml", "--out", "data")
+    rpvnet(*indexing)
+    own_folder(Path("data"), street[::16], names=["4"], scale=1)
+    with pytest.raises(InputError, match="does not list .*4.npy; run `rpvnet index` again"):
+        command("train", *FIRST)
+    rpvnet(*indexing)
+    assert "Training on 4 scans" in command("train", *FIRST)
+
+
+def test_one_labelled_scan_does_not_validate_on_itself(command):
+    for name in "123":
+        Path(f"data/labels/{name}.npy").unlink()
+    assert "Not validating" in command("train", *FIRST)
+    assert "is a training scan" in command("test", "run/epoch_1.pth")
+
+
+def test_a_second_data_root_is_refused(command):
+    with pytest.raises(InputError, match="--data-root is given 2 times"):
+        command("train", *FIRST, "--data-root", "more")

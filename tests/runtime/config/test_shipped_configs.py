@@ -13,12 +13,11 @@ from rpvnet_plugin.checkpoints.catalog import shipped_configs
 from rpvnet_plugin.datasets import ScanDataset
 from rpvnet_plugin.datasets.simulator import write_nuscenes, write_semantickitti
 from rpvnet_plugin.errors import InputError
-from rpvnet_plugin.models.text import Anchors
 from rpvnet_plugin.runtime import load_config
 from rpvnet_plugin.runtime.config.loading import nodes
 from rpvnet_plugin.runtime.training.batching import plan_batches
-from rpvnet_plugin.structures import Taxonomy
-from tests.datasets.own.test_benchmarks import BENCHMARKS
+from tests.fixtures.benchmarks import BENCHMARKS
+from tests.fixtures.configs import reduced
 
 
 @pytest.fixture(scope="module")
@@ -31,37 +30,6 @@ def roots(tmp_path_factory):
         ),
         "NuScenesScans": write_nuscenes(folder / "nuscenes", streets=2, **small),
     }
-
-
-def reduced(name, root, work_dir):
-    """The config with a narrow model, taking one step on one scan."""
-    cfg = load_config(name, root, {"work_dir": str(work_dir), "log_level": "WARNING"})
-    for node in nodes(cfg.model):
-        node.pop("init_cfg", None)
-        if "widths" in node:
-            node["widths"] = [16] * len(node["widths"])
-        if node.get("type") == "RangeBranch":
-            node["size"] = (16, 64)
-        if node.get("type") == "SerializedTransformer":
-            node.update(depths=[1] * len(node["widths"]), patch_size=16, head_width=16)
-        if node.get("type") == "ImageEncoder":
-            pytest.importorskip("timm", reason="needs the `distill` extra (timm)")
-            node.update(name="test_resnet", pretrained=False)
-        if "text_anchors" in node:
-            node["text_anchors"] = str(work_dir / "anchors.safetensors")
-            names = Taxonomy.load(cfg.model.taxonomy).names
-            Anchors("none", names, torch.eye(len(names))).save(work_dir / "anchors.safetensors")
-    cfg.train_dataloader.dataset.pop("label_root", None)
-    cfg.load_from = cfg.total_batch_size = None
-    cfg.train_cfg.update({"max_epochs" if "max_epochs" in cfg.train_cfg else "max_iters": 1})
-    for key in ("val", "test"):
-        if cfg[f"{key}_dataloader"]:
-            cfg[f"{key}_dataloader"].update(num_workers=0, persistent_workers=False)
-            cfg[f"{key}_dataloader"].dataset.indices = 1
-    cfg.train_dataloader.update(
-        batch_size=1, num_workers=0, persistent_workers=False, num_batch_per_epoch=1
-    )
-    return cfg
 
 
 def train(cfg):
