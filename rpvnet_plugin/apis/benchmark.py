@@ -187,7 +187,7 @@ def median_seconds(work: Sequence[Call], device: torch.device) -> float:
 
 
 def count_multiply_adds(model: nn.Module, points: Tensor) -> int:
-    """Of one forward pass on (N, 4) points, counting only neighbours that exist.
+    """Count them for one forward pass on (N, 4) points, with only the neighbours that exist.
 
     It counts `ConvLayer`, `nn.Linear`, and any module's own `multiply_adds(*arguments)`.
     """
@@ -195,7 +195,7 @@ def count_multiply_adds(model: nn.Module, points: Tensor) -> int:
 
 
 def _multiply_adds(model: nn.Module, points: Tensor) -> list[tuple[int, bool]]:
-    """Of each layer that runs, and whether they are in integers."""
+    """List each layer's multiply-adds, and whether they are in integers."""
     counts = []
 
     def count(layer: Any, arguments: tuple[Any, ...], named: dict[str, Any], out: Tensor) -> None:

@@ -141,7 +141,7 @@ def _simulated_scans(sensor: SensorProfile) -> list[np.ndarray]:
 
 
 def _compare(content: bytes, segmenter: Segmenter, scans: Sequence[np.ndarray]) -> int:
-    """How many rows ONNX Runtime and `segmenter` differ on. More than a few are refused."""
+    """Count the rows on which ONNX Runtime and `segmenter` differ. More than a few are refused."""
     import onnxruntime
 
     refusal = f"{type(segmenter.model).__name__} cannot be exported, and nothing was written"

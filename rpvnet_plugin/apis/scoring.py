@@ -42,7 +42,7 @@ def score(
 
 
 def _describe(truth: Truth) -> str:
-    """What is scored, and whatever limits the scores' meaning."""
+    """Say what is scored, and whatever limits the scores' meaning."""
     lines = [
         f"Truth: {truth.root}, split '{truth.split}', classes '{truth.taxonomy.name}'. "
         f"Scans: {len(truth.frames):,}."

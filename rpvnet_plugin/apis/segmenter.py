@@ -91,7 +91,7 @@ class Segmenter:
 
     @property
     def columns(self) -> Sequence[str] | None:
-        """What the sensor calls the columns of files and arrays that have no names."""
+        """The sensor's names for the columns of files and arrays that have none."""
         return self.stated.get("columns")
 
     def __call__(self, scan: Any) -> Segmentation:

@@ -22,7 +22,7 @@ from ..sources.options import DataOptions
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What `train` and `test` both take."""
+    """The options that `train` and `test` share."""
 
     data: DataOptions = field(default_factory=DataOptions)
     work_dir: Path | None = None

@@ -67,7 +67,7 @@ class Pipeline:
         return sweep
 
     def settings(self) -> object:
-        """What the labels depend on. That includes the code, which users edit too."""
+        """List all that the labels depend on, including the code, which users edit too."""
         files = {inspect.getfile(type(step)) for step in self.steps}
         code = [*Path(__file__).parent.rglob("*.py"), *map(Path, files)]
         return [self.configs, sorted({sha256(path) for path in code if path.is_file()})]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from os.path import normpath, relpath
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from ..io.poses import POSES
 from ..io.results.output_folder import CLASSES
 from ..io.results.record import Record, ResultFinder
 from ..io.scans.labels import read_labels
-from ..sources.label_check import IdCounts, agreed_labels, check_origin, is_empty
-from ..sources.label_folder import LabelFolder
+from ..sources.label_check import IdCounts, agreed_labels, is_empty
+from ..sources.label_join import LabelFiles, join_labels
 from ..sources.options import UNSTATED, StatedDrive
 from ..sources.recording import resolve
 from ..sources.table import Row, Source
@@ -28,7 +29,6 @@ from ..structures.taxonomy import TaxonomySpec
 Info = dict[str, Any]
 Cameras = dict[str, tuple[str, Camera]]
 LABELS = "pts_semantic_mask_path"  # the key of a scan's label file, as in mmdet3d
-MORE_LABELS = "more_label_paths"  # the key of any other files that label it, which must agree
 Placed = tuple[Info, Any, Any]  # a sweep, its (4, 4) pose, and its time in seconds
 SAMPLED = 100  # scans whose labels are checked before a run
 
@@ -100,7 +100,7 @@ class ScanDataset(BaseDataset):
         return {}
 
     def missing(self) -> list[str]:
-        """What the disk lacks of the official split, where there is one."""
+        """List the parts of the official split that are not on the disk."""
         return []
 
     def read_scan(self, info: Info) -> Scan:
@@ -147,15 +147,15 @@ class ScanDataset(BaseDataset):
         """The scan's (N,) raw ids: those in `label_root` if there is one, or else its own."""
         if not self.label_root:
             return self.read_own_labels(info, num_points)
-        scan, paths = self.read_scan(info), list(map(Path, [info[LABELS], *info[MORE_LABELS]]))
-        check_origin(scan, info["checksum"], paths[0])
-        return agreed_labels(paths, scan, self.taxonomy)[0]
+        return agreed_labels([Path(info[LABELS])], self.read_scan(info), self.taxonomy)[0]
 
     def check_labels(self) -> None:
-        """Refuse a model's results as truth, and labels that do not fit the classes."""
+        """Refuse a model's results as truth, and own labels that do not fit the classes."""
+        if self.label_root:  # those were checked when they were joined
+            return
         infos = [info for info in map(self.scan_info, range(len(self))) if LABELS in info]
         find = ResultFinder()
-        for info in () if self.label_root else infos:
+        for info in infos:
             if not info.get("labelled_by") and find.is_unedited(Path(info[LABELS])):
                 raise InputError(
                     f"{info[LABELS]} is a model's unedited result, and no true label; move it "
@@ -168,17 +168,13 @@ class ScanDataset(BaseDataset):
             counts.add(raw, points)
             if (found := found + (not is_empty(raw, self.taxonomy))) == SAMPLED:
                 break
-        source = self.label_root or self.root
-        if self.official and not self.label_root:
-            counts.check_known(self.taxonomy, Taxonomy.load(self.official), source)
+        if self.official:
+            counts.check_known(self.taxonomy, Taxonomy.load(self.official), self.root)
         if infos and not found:
             raise InputError(
-                f"no point of the labels under {source} has a class of '{self.taxonomy.name}'; "
+                f"no point of the labels under {self.root} has a class of '{self.taxonomy.name}'; "
                 "give --classes the file that numbers them"
             )
-        if self.label_root and not any(find(Path(info[LABELS])) for info in infos[:SAMPLED]):
-            listed = self.label_root / CLASSES
-            counts.check_numbering(listed if listed.is_file() else self.taxonomy, source)
 
     def load_data_list(self) -> list[Info]:
         if not self.root.is_dir():
@@ -186,7 +182,7 @@ class ScanDataset(BaseDataset):
         scans = self.find_scans()
         licences = [None if self._is_simulated(scans) else self.licence]
         if self.label_root:
-            licences.append(self._take_labels_from(self.label_root, scans))
+            licences.append(self._join_labels(self.label_root, scans))
         self._metainfo["licence"] = all_licences(licences)
         expected = {scan["name"]: scan.pop(LABELS, None) for scan in scans}
         for scan in scans:
@@ -220,18 +216,24 @@ class ScanDataset(BaseDataset):
         simulated = {self.root / name for name, result in results if result.command == "simulate"}
         return all(Path(scan["lidar_path"]) in simulated for scan in scans)
 
-    def _take_labels_from(self, root: Path, scans: list[Info]) -> str | None:
-        """Point the scans at their label files. Returns the licence of those."""
-        paths = [Path(scan["lidar_path"]) for scan in scans]
-        folder = LabelFolder(root, paths, self.taxonomy)
-        for scan, path in zip(scans, paths):
-            tail = (
-                path.relative_to(self.root) if path.is_relative_to(self.root) else Path(path.name)
-            )
-            names = [scan["name"], tail.with_suffix("").as_posix()]
-            files, scan["checksum"] = folder.find(path, tail, names)
-            scan[LABELS], *scan[MORE_LABELS] = map(str, files or [root / f"{scan['name']}.label"])
-        return folder.licence
+    def _join_labels(self, root: Path, scans: list[Info]) -> str | None:
+        """Point the scans at their label files in `root`. Returns the licence of those."""
+        infos = {Path(relpath(scan["lidar_path"], self.root)).as_posix(): scan for scan in scans}
+        source = Source(
+            self.root.resolve(), [Row(s, name=i["name"]) for s, i in infos.items()], self.taxonomy
+        )
+        files = LabelFiles.find(source, root)
+        source, counts = join_labels(source, files, lambda row: self.read_scan(infos[row.scan]))
+        if not any(row.labelled_by for row in source.rows):  # ours are numbered rightly
+            listed = root / CLASSES
+            counts.check_numbering(listed if listed.is_file() else self.taxonomy, root)
+        if any(files.files.values()) and not counts.points.any():
+            raise InputError(f"no point of the labels under {root} has a class; check --classes")
+        for row in source.rows:  # a frame in which the cameras saw nothing is still trained on
+            file = row.labels or next(iter(files.files[row.scan]), None)
+            path = normpath(source.root / file) if file else root / f"{row.name}.label"
+            infos[row.scan][LABELS] = str(path)
+        return files.licence
 
     def full_init(self) -> None:
         if not self._fully_initialized:

@@ -130,7 +130,7 @@ class FolderScans(ScanDataset):
         return latest[1]
 
     def sensor_of(self, info: Info) -> SensorProfile:
-        """What the index says of a scan's sensor, completed from the scan when it is first read."""
+        """Complete the index's sensor from a scan. Each scan's is estimated only once."""
         if (path := info["lidar_path"]) not in self._sensors:
             estimate = estimate_sensor(self.read_scan(info), self._stated_for(info), self.sensor)
             self._sensors[path] = estimate.sensor

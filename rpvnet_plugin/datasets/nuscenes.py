@@ -107,7 +107,7 @@ class NuScenesScans(ScanDataset):
             )
 
     def _index(self, name: str, read: Callable[[Any], Arrays]) -> Arrays:
-        """What `read` takes from the devkit's tables, which are opened only the first time."""
+        """Run `read` on the devkit's tables the first time, and reuse its arrays afterwards."""
         version = VERSIONS[self.split]
 
         def build() -> Arrays:

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..io.cache import Arrays, cached_arrays
 from ..io.console import progress
 from ..sources.label_check import IdCounts
-from .base import LABELS, MORE_LABELS, ScanDataset, leaf_datasets
+from .base import LABELS, ScanDataset, leaf_datasets
 
 Scans = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -34,7 +34,6 @@ def summarise(
             yield points, dataset.read_labels(info, len(points))
 
     files = [info[key] for info in infos for key in ("lidar_path", LABELS)]
-    files += [path for info in infos for path in info.get(MORE_LABELS, ())]
     # One scan as read stands for whatever settings the data set reads its files with.
     reading = hashlib.sha256(dataset.read_channels(infos[0], columns).tobytes()).hexdigest()
     key: tuple = (settings, dataset.taxonomy.raw_ids, reading)

@@ -22,7 +22,7 @@ Arrival = tuple[Scan, Estimate, np.ndarray | None, float | None]  # with its pos
 
 
 class Labeller(Protocol):
-    """What a drive needs of a `Segmenter`."""
+    """The part of a `Segmenter` that a drive uses."""
 
     model: Any  # with its `sensor`, `columns` and `sweeps`
     instances: bool

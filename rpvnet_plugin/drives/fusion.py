@@ -25,7 +25,7 @@ RECOGNISED = 0.3  # of a still track's sightings, which must name a small class 
 
 @dataclass(frozen=True, eq=False)
 class _Segment:
-    """What the sweeps between two breaks share."""
+    """The votes and tracks that the sweeps between two breaks share."""
 
     votes: Votes
     sightings: Tracker  # of each sweep's own labels

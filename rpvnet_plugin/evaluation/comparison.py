@@ -146,7 +146,7 @@ def _predictions(path: Path, truth: Truth) -> dict[Path, Prediction]:
 
 
 def _prediction_names(frame: TrueScan, split: str) -> list[str]:
-    """What other tools may call a scan's prediction, without the suffix. Longer names come first.
+    """List the stems that other tools may give a scan's prediction, the longest first.
 
     That is the end of the scan's path or of its labels', or its name in a benchmark's submission.
     """

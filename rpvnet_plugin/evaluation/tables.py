@@ -46,7 +46,7 @@ def as_markdown(columns: Columns) -> str:
 
 
 def as_latex(columns: Columns) -> str:
-    """As papers set it: a row for each run, and the best figure of each column in bold."""
+    """Set the table as papers do: a row for each run, and each column's best in bold."""
     (_, *runs), *rows = _rows(columns, lambda name: name.translate(str.maketrans(LATEX)), dash="--")
     turned = [["", *runs]]
     for title, *cells in rows:

@@ -26,7 +26,7 @@ NEAR = 30.0  # within this range, a sweep is dense enough to show a few centimet
 
 
 class Outline:
-    """What stands in a sweep, from above, where it does not matter which beam hit it."""
+    """A sweep's standing points seen from above, where it does not matter which beam hit them."""
 
     def __init__(self, points: np.ndarray, is_standing: np.ndarray) -> None:
         self._taken = np.zeros((SIDE, SIDE), np.uint8)

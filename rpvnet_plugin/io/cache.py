@@ -54,7 +54,7 @@ def file_versions(files: Iterable[str | Path]) -> list[tuple[str, int, int]]:
 def cached_arrays(
     name: str, files: Iterable[str | Path], settings: object, build: Callable[[], Arrays]
 ) -> Arrays:
-    """What `build` returns, kept in torch's cache folder until a file or the `settings` change.
+    """Call `build`, or reuse its arrays from torch's cache until a file or a setting changes.
 
     `name` ends in the format's version. Of the processes that ask at once, one builds and the
     others wait for its result, so the memory that building takes is needed once.

@@ -22,7 +22,7 @@ def open_image(path: Path, camera: Camera) -> Image.Image:
 
 
 def open_rgb(path: Path, camera: Camera) -> Image.Image:
-    """As `open_image`, in 8-bit RGB."""
+    """Open an image as `open_image` does, in 8-bit RGB."""
     image = open_image(path, camera)
     if image.mode.startswith("I"):  # 16 bits, of which machine-vision cameras fill 10 or 12
         values = np.asarray(image)

@@ -82,7 +82,7 @@ def _find_integers(name: str) -> list[str]:
 
 
 def _read_date(name: str) -> float:
-    """As in 20240315143012500 or 2024-03-15_14-30-12.5."""
+    """Read a date as in 20240315143012500 or 2024-03-15_14-30-12.5."""
     digits = "".join(re.findall(r"\d", re.split(r"(?<!\d)(?=(?:19|20)\d\d)", name, maxsplit=1)[1]))
     whole, fraction = DATE.findall(digits[:23])[0]
     elapsed = datetime.strptime(whole, "%Y%m%d%H%M%S") - datetime(1970, 1, 1)
@@ -90,7 +90,7 @@ def _read_date(name: str) -> float:
 
 
 def _read_seconds_and_nanoseconds(name: str) -> float:
-    """As in cloud_1700000000_066000000, or 899.66000000 without the leading zero."""
+    """Read a stamp as in cloud_1700000000_066000000, or 899.66000000 without the leading zero."""
     *_, seconds, nanoseconds = _find_integers(name)
     if not (int(seconds) > SINCE_1970[0] or f"{seconds}.{nanoseconds}" in name):
         raise ValueError(name)

@@ -1,18 +1,14 @@
 """From a folder to its index. This is the only place that works out what a user's files are."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from os.path import commonprefix, relpath
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from ..errors import InputError
-from ..io.cache import Arrays, cached_arrays
-from ..io.console import progress, say, warn
+from ..io.console import say, warn
 from ..io.inputs import walk
 from ..io.results.output_folder import CLASSES
-from ..io.results.record import Result, ResultFinder
+from ..io.results.record import ResultFinder
 from ..io.scans.readers import is_scan_file, read_scan
 from ..structures.benchmarks import BENCHMARKS, benchmark_with
 from ..structures.class_file import ClassFile
@@ -20,18 +16,17 @@ from ..structures.licence import all_licences
 from ..structures.sensor import stated_fields
 from ..structures.taxonomy import SHIPPED, Taxonomy, TaxonomySpec
 from .contents import PREDICTION, UNPAIRED, Contents
-from .label_check import IdCounts, agreed_labels, check_origin, is_empty, refuse_class_indices
-from .label_folder import LabelFolder
+from .label_check import IdCounts, refuse_class_indices
+from .label_join import LabelFiles, join_labels
 from .options import DataOptions
 from .recognition import benchmarks_laid_out, could_label
 from .split_lists import IMAGES, SKIP, listed_splits, lists_in, lists_of
 from .splits import UNUSED, refuse_doubts, splits_mentioned
 from .summary import describe_classes
-from .table import CORRECTED, INDEX, MODEL, Row, Source
+from .table import INDEX, Row, Source
 
 EMPTY = "label files in which no point has a class"
 KITTI_VAL = "/sequences/08/"
-Sources = Mapping[str, list[str]]  # the files that may label each scan
 
 
 def index_folder(
@@ -91,8 +86,6 @@ class Indexer:
             self.sensor = stated_fields(BENCHMARKS[self.benchmark].sensor)
         self.counts = IdCounts()
         self.lists: list[str] = []
-        self._checksums: dict[str, str | None] = {}  # of the scans that results were made from
-        self._folder_licence: str | None = None  # of `options.labels`
 
     def run(self, needs_labels: bool = True, only: str | None = None) -> Source:
         """Read every label, and list the files.
@@ -105,13 +98,15 @@ class Indexer:
         stated = self._stated_splits()
         if only and only in stated.values():
             stated = {scan: only if split == only else UNUSED for scan, split in stated.items()}
-        sources = self._sources_under(options.labels) if options.labels else own
+        files = LabelFiles(own)
+        if options.labels:
+            files = LabelFiles.find(self._list(own), options.labels)
         used = [scan for scan in own if stated[scan] != UNUSED]
-        labels = self._read({scan: sources[scan] for scan in used}, self.counts)
+        labels, self.counts = self._join(used, files)
         if needs_labels:
             self._refuse_unpaired([scan for scan in used if scan not in labels], bool(labels))
         if options.labels and options.validate_on_truth:
-            labels |= self._true_labels({s: own[s] for s in own if stated[s] in ("val", "test")})
+            labels |= self._join_truth(scan for scan in own if stated[scan] in ("val", "test"))
 
         usable = [scan for scan in used if scan in labels] or used
         if options.splits is None:
@@ -124,22 +119,19 @@ class Indexer:
                 message = f"{self.root} lacks the official validation split of {self.benchmark}"
                 warn(f"{message}, so other scans are held out")
 
-        rows, results, find = [], [], ResultFinder()
-        real = {scan: os.path.realpath(self.root / scan) for scan in used}
+        rows, real = [], {scan: os.path.realpath(self.root / scan) for scan in used}
         apart = {real[scan] for scan in used if splits[scan] != "train"}
         for scan, split in splits.items():
-            file, note = labels.get(scan, ""), ""
+            row = labels.get(scan, Row(scan))
             if split == UNUSED:
-                file, note = next((f for f in sources[scan] if f != scan), ""), "unlisted scans"
+                file = next((file for file in files.files[scan] if file != scan), "")
+                row = row._replace(labels=file, note="unlisted scans")
             elif split == "train" and real[scan] in apart:
-                split, note = UNUSED, "links to held-out scans"
-            elif not file and split != "test" and needs_labels:
-                split, note = UNUSED, "scans without labels"
-            result = find(self.root / file) if file else None
-            results += [result] * bool(file and split != UNUSED)
-            by = "" if result is None else CORRECTED if result.edited else MODEL
-            rows.append(Row(scan, file, split, by, note=note))
-            self.contents.leave_out([*own[scan], *sources[scan]], "further labels of a scan")
+                row = row._replace(note="links to held-out scans")
+            elif not row.labels and split != "test" and needs_labels:
+                row = row._replace(note="scans without labels")
+            rows.append(row if row.note else row._replace(split=split))
+            self.contents.leave_out([*own[scan], *files.files[scan]], "further labels of a scan")
         if needs_labels and not any(row.labelled_by for row in rows):  # ours are numbered rightly
             self.counts.check_numbering(self.classes, options.labels or self.root)
             refuse_class_indices(self.counts.points, self.taxonomy, options.labels or self.root)
@@ -147,14 +139,16 @@ class Indexer:
         others = self.contents.left_out.items()
         rows += [Row(other_file=file, note=reason) for file, reason in others if file not in taken]
         root, label_root = self.root.resolve(), options.labels and options.labels.resolve()
-        about = options.label_field, label_root, self._licence(results)
+        about = options.label_field, label_root, self._find_licence(rows, files.licence)
         return Source(root, rows, self.taxonomy, self.sensor, *about)
 
-    def _licence(self, results: Sequence[Result | None]) -> str | None:
-        """That of the models behind the label files' `results`, and that of a benchmark.
+    def _find_licence(self, rows: Sequence[Row], of_folder: str | None) -> str | None:
+        """Join the licences of the models behind the rows' labels, and that of a benchmark.
 
         A benchmark's classes imply its licence, unless the record says where all labels came from.
         """
+        find, used = ResultFinder(), (row for row in rows if row.labels and row.split != UNUSED)
+        results = [find(self.root / row.labels) if row.labelled_by else None for row in used]
         is_recorded = all(r and (r.licence or r.command == "curate") for r in results)
         by_classes = None if is_recorded else benchmark_with(self.taxonomy)
         by_layout = (
@@ -163,11 +157,11 @@ class Indexer:
             if self.options.labels or could_label(name, self.counts.points)
         )
         names = self.benchmark, by_classes, None if self.benchmark else next(by_layout, None)
-        of_models = [self._folder_licence, *(result.licence for result in results if result)]
+        of_models = [of_folder, *(result.licence for result in results if result)]
         return all_licences([*of_models, *(BENCHMARKS[name].licence for name in names if name)])
 
     def _stated_splits(self) -> dict[str, str | None]:
-        """What lists and folders say of each scan. A split that cannot be read is refused."""
+        """Read each scan's split from lists and folders. One that cannot be read is refused."""
         scans, stated, source = self.contents.sources, self.options.splits, "--val"
         if stated is None and isinstance(self.classes, str | Path):
             stated, source = ClassFile.load(self.classes, SHIPPED)[0].split, str(self.classes)
@@ -196,55 +190,25 @@ class Indexer:
         self.contents.leave_out(unread, "files that look like a split, and cannot be read")
         return splits
 
-    def _sources_under(self, label_root: Path) -> Sources:
-        root, scans = self.root.resolve(), self.contents.sources
-        folder = LabelFolder(label_root.resolve(), [root / scan for scan in scans], self.taxonomy)
-        self._folder_licence = folder.licence
-        # A folder of the user's own making may mirror the scans below their common folder.
-        common = len(commonprefix([scan.split("/")[:-1] for scan in scans]))
-        sources = {}
-        for scan in scans:
-            stem = scan.rpartition(".")[0]
-            names = [stem, stem.split("/", common)[-1]]
-            files, self._checksums[scan] = folder.find(root / scan, Path(scan), names)
-            sources[scan] = [Path(relpath(file, root)).as_posix() for file in files]
-        return sources
+    def _list(self, scans: Iterable[str]) -> Source:
+        rows = [Row(scan) for scan in scans]
+        return Source(self.root, rows, self.taxonomy, self.sensor, self.options.label_field)
 
-    def _read(self, sources: Sources, counts: IdCounts) -> dict[str, str]:
-        """Check every label now, and not hours into a run. Gives each labelled scan's file."""
-        columns, field = self.sensor.get("columns"), self.options.label_field
-        todo = [(scan, files) for scan, files in sources.items() if files]
-        if not columns:  # only they can give a .bin a field of labels
-            todo = [(scan, files) for scan, files in todo if files != [scan] or scan[-4:] != ".bin"]
+    def _join(self, scans: Iterable[str], files: LabelFiles) -> tuple[dict[str, Row], IdCounts]:
+        """Return the rows of those `scans` that have labels, and the counts of their ids."""
+        source, counts = join_labels(self._list(scans), files)
+        for row in (row for row in source.rows if not row.labels):
+            self.contents.leave_out((f for f in files.files[row.scan] if f != row.scan), EMPTY)
+        return {row.scan: row for row in source.rows if row.labels}, counts
 
-        def read_all() -> Arrays:
-            total, chosen = IdCounts(), np.full(len(todo), -1)
-            for number, (name, files) in enumerate(progress(todo, "Reading labels")):
-                scan, paths = read_scan(self.root / name, columns), [self.root / f for f in files]
-                check_origin(scan, self._checksums.get(name), paths[0])
-                raw, path = agreed_labels(paths, scan, self.taxonomy, field)
-                if path and not is_empty(raw, self.taxonomy):
-                    chosen[number] = paths.index(path)
-                    total.add(raw, scan.points)
-            return dict(counts=total.points, chosen=chosen)
-
-        paths = [self.root / file for scan, files in todo for file in (scan, *files)]
-        key = (todo, self.taxonomy, columns, field, self._checksums)
-        found = cached_arrays("labels-read-v1", paths, key, read_all)
-        counts.points += found["counts"]
-        labels = {scan: files[n] for (scan, files), n in zip(todo, found["chosen"]) if n >= 0}
-        for scan, files in todo:
-            self.contents.leave_out((f for f in files if scan not in labels and f != scan), EMPTY)
-        return labels
-
-    def _true_labels(self, sources: Sources) -> dict[str, str]:
-        """The scans' own labels, if they are in the classes of `--labels`."""
+    def _join_truth(self, scans: Iterable[str]) -> dict[str, Row]:
+        """Return the rows with their own labels, if those are in the classes of `--labels`."""
         try:
-            labels = self._read(sources, counts := IdCounts())
+            labelled, counts = self._join(scans, LabelFiles(self.contents.sources))
             counts.check_numbering(self.taxonomy, self.root)
         except InputError:
             return {}
-        return labels
+        return labelled
 
     def _refuse_unpaired(self, unlabelled: list[str], has_labels: bool) -> None:
         """Refuse if no scan has labels, or if an unused label file seems meant for a scan."""

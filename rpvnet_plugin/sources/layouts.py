@@ -47,7 +47,7 @@ LAYOUTS = (
 
 @dataclass
 class Pairing:
-    """What the layouts make of a folder's files."""
+    """A folder's label files, paired with its scans."""
 
     labels: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by scan
     claimed: set[str] = field(default_factory=set)  # files that are no scans, whatever they hold

@@ -38,7 +38,7 @@ class _Pair:
     measured: np.ndarray | None  # None if they match nowhere near what the poses say
 
     def measure_error(self, poses: np.ndarray, lag: int = 0) -> tuple[float, float, float]:
-        """How far the poses, taken `lag` lines later, are off: across, upwards and in radians."""
+        """Return the errors across, upwards and in radians, of the poses `lag` lines later."""
         if self.measured is None:
             return np.inf, np.inf, np.inf
         given = _relate(*self.sweeps, *poses[np.add(self.places, lag)])

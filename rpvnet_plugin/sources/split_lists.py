@@ -50,7 +50,7 @@ def lists_of(splits: Mapping[str, Any], source: str, root: Path) -> Iterator[Spl
 
 
 def lists_in(root: Path, file: str) -> list[SplitList] | None:
-    """What a file that is no scan states. None if it looks like a split and cannot be read."""
+    """Read the splits that a file states. None means that it looks like one and is unreadable."""
     path = root / file
     suffix, mentioned = path.suffix.lower(), splits_mentioned(path.stem)
     splits, is_about_splits = set(mentioned) - {""}, "split" in path.stem.lower()

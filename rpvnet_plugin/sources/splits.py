@@ -24,7 +24,7 @@ MOST_HELD_OUT = 1 / 3  # of the scans, unless no recording is that short
 
 
 def split_of_folder(scan: str) -> str | None:
-    """What the innermost folder that is named for a split says."""
+    """Return the split of the innermost folder that is named for one."""
     names = (re.sub(r"[\W_]", "", folder.lower()) for folder in reversed(scan.split("/")[:-1]))
     return next(filter(None, (WORDS.get(FILLER.sub("", name)) for name in names)), None)
 

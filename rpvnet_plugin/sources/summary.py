@@ -15,7 +15,7 @@ VERBS = {"train": "Training on", "val": "Validating on", "test": "Testing on", "
 
 
 def describe_split(index: Source, split: str, verb: str | None = None) -> str:
-    """How many scans there are, in which folders, and whether a model labelled them."""
+    """Say how many scans there are, in which folders, and whether a model labelled them."""
     rows = [row for row in index.split(split) if row.labels]
     paths = [PurePosixPath(row.scan) for row in rows]
     ends = " to ".join(path.name for path in dict.fromkeys(paths[:1] + paths[-1:]))

@@ -72,7 +72,7 @@ def pose_cell(pose: np.ndarray | None) -> tuple[float, ...] | None:
 
 
 class Recording(Schema):
-    """What holds for all the sweeps of one drive."""
+    """The settings that all the sweeps of one drive share."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

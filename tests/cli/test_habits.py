@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rpvnet_plugin
-from rpvnet_plugin.io import progress
+from rpvnet_plugin.io import console
 
 TENSORBOARD = "[{'type': 'LocalVisBackend'}, {'type': 'TensorboardVisBackend'}]"
 RUN_ALL = """
@@ -68,14 +68,14 @@ def test_the_version_and_the_choices_are_shown(rpvnet):
 
 
 def test_redirected_progress_is_plain_lines_and_a_terminals_is_a_bar(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "PAUSE", -1)
+    monkeypatch.setattr(console, "PAUSE", -1)
     monkeypatch.delenv("FORCE_COLOR", raising=False)
-    assert list(progress.progress(iter("ab"), "Reading", total=2)) == ["a", "b"]
+    assert list(console.progress(iter("ab"), "Reading", total=2)) == ["a", "b"]
     assert capsys.readouterr() == ("", "Reading: 0 of 2\nReading: 1 of 2\n")
 
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    for letter in progress.progress(iter("ab"), "Reading"):
+    for letter in console.progress(iter("ab"), "Reading"):
         print(letter)
     printed = capsys.readouterr()
     assert printed.out == "a\nb\n" and "━" in printed.err

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from mmdet3d.registry import RUNNERS
 
-from rpvnet_plugin.cli.options import Launcher, configure
+from rpvnet_plugin.apis.training import RunOptions, evaluate
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.evaluation import PanopticQuality
-from rpvnet_plugin.runtime.config import testing
+from rpvnet_plugin.sources.options import DataOptions
 from rpvnet_plugin.structures import Taxonomy
 
 TAXONOMY = Taxonomy.load("semantickitti")
@@ -39,7 +38,6 @@ def test_a_worked_example():
 
 
 def test_a_test_run_reports_it_beside_the_iou(small_config, weights, simulated_kitti, tmp_path):
-    cfg = configure(str(small_config), simulated_kitti, tmp_path, [], Launcher.none, None)
-    cfg.load_from = str(weights)
-    found = RUNNERS.build(testing.with_instances(cfg)).test()
+    options = RunOptions(DataOptions(simulated_kitti), tmp_path)
+    found = evaluate(str(small_config), str(weights), options, instances=True)
     assert 0 < found["PQ"] < 100 and "PQ/car" in found and "mIoU" in found

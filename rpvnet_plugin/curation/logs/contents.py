@@ -69,7 +69,7 @@ class LogContents:
         self.tree = TransformTree(self._links.links())
 
     def timeline_of(self, link: Link) -> Timeline:
-        """Of a link that moves."""
+        """Return the times of a link that moves."""
         return self._links.timelines[link.child, link.parent]
 
     def _add(self, message: Message, offset: int | None) -> None:

@@ -143,7 +143,7 @@ class OutputFolder:
             (self.root / name).unlink(missing_ok=True)
 
     def check_topics(self, name: str, origin: Origin, topics: Collection[str]) -> Result | None:
-        """As `check`, and refuse to lose the result of another LiDAR in the same bag."""
+        """Run `check`, and refuse to lose the result of another LiDAR in the same bag."""
         earlier = self.check(name, origin)
         held = earlier.details.get("topics", ()) if earlier else ()
         if lost := [topic for topic in held if topic not in topics]:

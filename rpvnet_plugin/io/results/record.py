@@ -59,7 +59,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Result:
-    """What the record says of a file."""
+    """One file's entry in the record."""
 
     command: str  # such as "segment" or "curate"
     origin: Origin = Origin()
@@ -92,11 +92,11 @@ class Record:
             self._remember(entry)
 
     def latest(self) -> dict[str, Result]:
-        """What was last written under each name, oldest first. The files are not looked at."""
+        """Return each name's last entry, oldest first. The files are not looked at."""
         return {name: [*results.values()][-1] for name, results in self._results.items()}
 
     def find(self, name: str) -> Result | None:
-        """What is known of the file `name`; None if it is absent, or was never ours."""
+        """Look up the file `name`. Returns None if it is absent, or was never ours."""
         path = self.root / name
         if not path.is_file():
             return None
@@ -126,7 +126,7 @@ class Record:
 
     def _choose_table(self) -> Path:
         """`results.csv`, unless that is a user's own table, or has been given other columns."""
-        stem = f"results.rank{self._rank}" if self._rank else "results"
+        stem = Path(RECORD).stem + (f".rank{self._rank}" if self._rank else "")
         paths = (self.root / f"{stem}{f'.{n}' * (n > 1)}.csv" for n in count(1))
         return next(path for path in paths if not path.exists() or _read_header(path) == HEADER)
 
@@ -149,7 +149,7 @@ class ResultFinder:
         self._above: dict[Path, list[Record]] = {}  # by folder: its own record, and those above it
 
     def __call__(self, path: Path) -> Result | None:
-        """What is known of `path`; None if none of the commands wrote it."""
+        """Look up `path`. Returns None if none of the commands wrote it."""
         found = (result for _, result in self.records_of(path))
         return min(found, key=lambda result: result.edited, default=None)
 

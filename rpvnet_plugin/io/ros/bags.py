@@ -100,7 +100,7 @@ class Bag:
             self.topics[topic.name] = replace(topic, count=earlier + topic.count)
 
     def messages(self, topics: Iterable[str]) -> Iterator[Message]:
-        """These topics' messages in recorded order, one at a time. Absent topics have none."""
+        """Yield these topics' messages in recorded order. Absent topics have none."""
         names = self.topics.keys() & set(topics)
         counts: Counter[str] = Counter()
         with reading(self.path):

@@ -15,7 +15,7 @@ MAX_RATIO = 200  # of a whole file, which may be of any length; real logs shrink
 
 
 def expand(data: bytes, source: object) -> bytes:
-    """What zstd, lz4 or bz2 `data` holds; other data as it is. A large result is measured first."""
+    """Decompress zstd, lz4 or bz2 data, and leave other data. A large result is measured first."""
     import lz4.frame
     import zstandard
 

@@ -42,7 +42,7 @@ class Timeline:
 
     @property
     def lag(self) -> float:
-        """How long after its stamp a message is typically recorded."""
+        """The typical time from a message's stamp to its recording."""
         return float(np.median(np.array(self.recorded, np.int64) - self.times))
 
     @property

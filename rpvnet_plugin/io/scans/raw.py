@@ -137,7 +137,7 @@ def _is_by_column(values: np.ndarray, width: int) -> bool:
 
 
 def _contrast(rows: np.ndarray) -> float:
-    """How much x, y and z differ: in their share of negatives, plus in their mean log size."""
+    """Measure how x, y and z differ in their share of negatives and their mean log size."""
     xyz = rows[:: len(rows) // SAMPLE_ROWS + 1, :3]
     xyz = xyz[(np.isfinite(xyz) & (xyz != 0)).all(axis=1)]
     if not len(xyz):
@@ -164,7 +164,7 @@ def _width(blocks: np.ndarray) -> int | None:
 
 
 def _evidence(blocks: np.ndarray) -> dict[int, float]:
-    """How well each width's columns explain a value's sign, size and being a whole number."""
+    """Score how well each width's columns explain the values' signs, sizes and wholeness."""
     traits = (blocks < 0, np.log(np.abs(blocks).clip(1e-2, 1e3)), blocks == np.rint(blocks))
     folded = np.array([(t.mean(axis=0) - t.mean()) / (t.std() + 1e-6) for t in traits])
 

@@ -186,7 +186,7 @@ def _parsed(column: Any, layout: Layout) -> np.ndarray:
 
 
 def _numbers(table: Any, names: dict[int, str], layout: Layout, path: Path) -> list[np.ndarray]:
-    """These columns, of which x, y and z come first. Only a point without those may be empty."""
+    """Parse these columns, x, y and z first. Only a point without those may have empty cells."""
     has_no_return = table[list(names)[:3]].eq("").all(axis=1)
     columns = []
     for n, name in names.items():

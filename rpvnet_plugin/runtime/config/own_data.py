@@ -41,7 +41,7 @@ def remembered(given: DataOptions, weights: Checkpoint | None, testing: bool) ->
 
 
 def trained_sensor(weights: Checkpoint) -> Settings | None:
-    """What was stated of the sensor. None unless the weights were trained on a plain folder."""
+    """Return the sensor's stated fields, or None unless the weights learnt from a folder."""
     model = weights.header.model if weights.header else {}
     return next((node["scan_sensor"] for node in nodes(model) if "scan_sensor" in node), None)
 

@@ -62,11 +62,11 @@ def _choose_index(
         return None
     configured = (is_folder(data) and data.get("ann_file")) or data.get("data_root") or ""
     root, place = Path(given.root or configured).expanduser(), Path(cfg.work_dir, INDEX)
-    stated, earlier = find_index(root), _earlier_index(weights, place, testing)
+    stated, earlier = find_index(root), _find_earlier_index(weights, place, testing)
 
     if earlier and not testing:
         say(f"Resuming with the data in {earlier}")
-        return _placed(place, _resumed(Source.read(earlier), data, given), given, earlier)
+        return _place_in_run(place, _relocate(Source.read(earlier), data, given), given, earlier)
     if stated:
         say(f"Reading the index {stated}")
         index = Source.read(stated)
@@ -74,18 +74,18 @@ def _choose_index(
             refuse_stale(index, root)
         if given.labels and given.labels.resolve() != index.label_root:
             raise InputError(f"{stated} names the labels already; give --labels to `rpvnet index`")
-        return _placed(place, index, given, stated)
+        return _place_in_run(place, index, given, stated)
     if earlier:
         index = Source.read(earlier)
         if root.resolve() == index.root or not (given.root or root.is_dir()):
-            return _placed(place, _tested(index, given), given, earlier)
-    options = _folder_options(root, data, given, weights, testing)
+            return _place_in_run(place, _relabel_for_test(index, given), given, earlier)
+    options = _merge_options(root, data, given, weights, testing)
     if options is None or NuScenesScans.holds(root):
         return None
     return IndexPath.of(place, index_folder(root, options, model_classes(cfg)), unsaved=True)
 
 
-def _earlier_index(weights: Checkpoint | None, place: Path, testing: bool) -> Path | None:
+def _find_earlier_index(weights: Checkpoint | None, place: Path, testing: bool) -> Path | None:
     """The index of the run that wrote `weights`, or else of the run in the work folder."""
     had_index = weights and weights.header and weights.header.held_out is not None
     if weights and had_index and weights.training and weights.path.with_name(INDEX).is_file():
@@ -93,8 +93,8 @@ def _earlier_index(weights: Checkpoint | None, place: Path, testing: bool) -> Pa
     return place if testing and place.is_file() and latest_checkpoint(place.parent) else None
 
 
-def _resumed(index: Source, data: Settings, given: DataOptions) -> Source:
-    """The run's own rows, wherever its scans and labels lie now."""
+def _relocate(index: Source, data: Settings, given: DataOptions) -> Source:
+    """Point the run's own rows at wherever its scans and labels lie now."""
     if given.labels and not index.label_root:
         raise InputError("the run did not train on --labels; resume it without, or start a new one")
     root = given.root or (index.root if index.root.is_dir() else Path(data.get("data_root", "")))
@@ -103,8 +103,8 @@ def _resumed(index: Source, data: Settings, given: DataOptions) -> Source:
     return index.moved(root, given.labels)
 
 
-def _tested(index: Source, given: DataOptions) -> Source:
-    """The run's own index, unless other labels are wanted for its held-out scans."""
+def _relabel_for_test(index: Source, given: DataOptions) -> Source:
+    """Index the run's held-out scans again, if other labels are given or true ones exist."""
     if not (given.labels or any(row.labelled_by == MODEL for row in index.split("val"))):
         return index
     options = replace(given, classes=given.classes or index.taxonomy, sensor=index.sensor)
@@ -118,17 +118,17 @@ def _tested(index: Source, given: DataOptions) -> Source:
     return index
 
 
-def _folder_options(
+def _merge_options(
     root: Path, data: Settings, given: DataOptions, weights: Checkpoint | None, testing: bool
 ) -> DataOptions | None:
-    """What the command, the weights and the config say of a plain folder. None for other data."""
+    """Merge the command's, the weights' and the config's options. None unless it is a folder."""
     options, own = remembered(given, weights, testing), data if is_folder(data) else {}
     has_options = options.classes or options.sensor is not None or options.labels
     if not own and (not has_options or stays_benchmark(data, options)):
         return None
     if weights and weights.header and trained_sensor(weights) is not None:
         options = replace(
-            options, hold_out=partial(_held_out_before, root, weights.header.held_out)
+            options, hold_out=partial(_hold_out_as_before, root, weights.header.held_out)
         )
     configured = data.get("label_root")
     is_own = configured and not BENCHMARK_LABELS.match(str(configured))
@@ -142,8 +142,8 @@ def _folder_options(
     )
 
 
-def _placed(place: Path, index: Source, given: DataOptions, source: Path) -> IndexPath:
-    """An index that was read from `source`, with the classes and sensor that are `given`."""
+def _place_in_run(place: Path, index: Source, given: DataOptions, source: Path) -> IndexPath:
+    """Give an index from `source` its place in the run, and the `given` classes and sensor."""
     changes: dict[str, Any] = {}
     if given.classes:
         changes["taxonomy"] = Taxonomy.load(given.classes)
@@ -154,7 +154,7 @@ def _placed(place: Path, index: Source, given: DataOptions, source: Path) -> Ind
     return IndexPath.of(place, index, unsaved=not is_saved)
 
 
-def _held_out_before(
+def _hold_out_as_before(
     root: Path, checksums: Sequence[int] | None, scans: Sequence[str]
 ) -> Sequence[str]:
     """The scans that the weights' own run held out. Before 0.3.0, that was the last tenth."""

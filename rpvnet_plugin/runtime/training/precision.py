@@ -25,7 +25,7 @@ class Bfloat16OptimWrapper(OptimWrapper):
             yield
 
     def _clip_grad(self) -> None:
-        """As mmengine's, but the host does not wait for the norm that it logs."""
+        """Clip as mmengine does, without making the host wait for the norm that is logged."""
         groups = self.optimizer.param_groups
         parameters = [p for group in groups for p in group["params"] if p.grad is not None]
         norm = self.clip_func(parameters, **self.clip_grad_kwargs) if parameters else None

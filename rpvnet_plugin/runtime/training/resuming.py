@@ -13,7 +13,7 @@ SPENT = 1e-3  # of the starting rate: a schedule that ends below this trains no 
 
 
 def resumable(checkpoint: Checkpoint, runner: Runner) -> dict[str, Any]:
-    """What mmengine's `resume` may see of a checkpoint."""
+    """Return the part of a checkpoint that mmengine's `resume` can safely be given."""
     content = dict(checkpoint.training)
     if not {"optimizer", "message_hub", "meta"} <= content.keys():
         raise InputError(

@@ -164,7 +164,7 @@ class SegRunner(PlacedRunner):
             raise
 
     def _claim_work_dir(self) -> tuple[Any, bool]:
-        """What to load and whether to resume it. It refuses to write over any other run."""
+        """Return the weights to load and whether to resume. Refuse to write over another run."""
         self._folder.lock()
         latest = latest_checkpoint(self._folder.path)
         load_from, resume = self._load_from, self._resume
