@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from posixpath import dirname
 
+from ..errors import InputError
 from ..io.console import say
 from ..io.inputs import describe_skipped, name_inputs
 from ..io.results.record import ResultFinder
@@ -22,6 +23,8 @@ def open_source(inputs: Sequence[Path], out: Path | None = None) -> Source:
         source = Source.read(path)
         if inputs[0].is_file() or not source.root.is_relative_to(inputs[0].resolve()):
             rows = [row._replace(name=row.default_name()) for row in source.split("all")]
+            if not rows:
+                raise InputError(f"{path} lists no scans; run `rpvnet index` again")
             return replace(source, rows=rows)
     find, given = ResultFinder(("segment", "map")), [path.resolve() for path in inputs]
 

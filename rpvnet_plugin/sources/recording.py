@@ -73,6 +73,8 @@ def _apply_stated(
         frames = [(row.time or 0) / PERIOD if is_counted else n for n, row in enumerate(rows)]
         rows = [row._replace(time=frame / stated.rate) for row, frame in zip(rows, frames)]
         recording = recording.changed(times="--rate")
+    if recording.poses == ESTIMATE and any(row.pose for row in rows):
+        recording = recording.changed(poses="the index")
     if stated.estimate or recording.poses == ESTIMATE:
         if recording.sensor_frame:
             raise InputError(f"{rows[0].scan}: the clouds are in the world's frame; keep its poses")
