@@ -68,7 +68,7 @@ train_dataloader = dict(
 del load, cast, pave, mix, as_a_sweep, as_a_map, filled, rescan, single, merged, boxed, finish
 del official, groups, datasets
 
-train_cfg = dict(max_iters=8000, val_interval=1000)
+train_cfg = dict(max_iters=700, val_interval=500)
 optim_wrapper = dict(optimizer=dict(lr=0.0013), clip_grad=dict(max_norm=5))
 param_scheduler = [dict(type="OneCycleLR", eta_max=0.0013, pct_start=0.05, by_epoch=False)]
 custom_hooks = [
