@@ -6,7 +6,7 @@ PYTHON ?= python3
 endif
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || command -v python3.10 || echo python3)
 BIN := .venv/bin
-TEST_EXTRAS := standalone,drives,dev,language,distill,export,spconv
+TEST_EXTRAS := standalone,drives,view,dev,language,distill,export,spconv
 # The tested versions need Python 3.11 or later. On 3.10, pip chooses.
 TESTED_PINS = $(shell $(BIN)/python -c "import sys; print('-c constraints.txt' * (sys.version_info >= (3, 11)))")
 INSTALL = $(BIN)/pip install --prefer-binary $(or $(shell test -f $(OWN_PINS) && echo "-c $(OWN_PINS)"),$(TESTED_PINS))

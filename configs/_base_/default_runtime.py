@@ -6,6 +6,7 @@ default_hooks = dict(
     logger=dict(type="TimelyLoggerHook", interval=50),
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=3),
     plain_checkpoint=dict(type="PlainCheckpointHook"),
+    before_and_after=dict(type="BeforeAndAfterHook"),
     visualization=dict(type="Det3DVisualizationHook", vis_task="lidar_seg", draw=False),
 )
 env_cfg = dict(

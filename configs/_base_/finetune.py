@@ -13,4 +13,4 @@ optim_wrapper = dict(
     clip_grad=dict(max_norm=10),
 )
 param_scheduler = [dict(type="OneCycleLR", eta_max=0.001, pct_start=0.1, by_epoch=False)]
-default_hooks = dict(checkpoint=dict(interval=250))
+default_hooks = dict(checkpoint=dict(interval=250), keep=dict(type="KeepKnowledgeHook"))

@@ -17,8 +17,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from mmengine.utils import import_modules_from_strings
 from torch import Tensor, nn
 
+from ..checkpoints.catalog import has_weights, weights_named
 from ..geometry.returns import has_return
 from ..models.layers import ConvLayer, Linear
 from ..models.segmentors import Distiller
@@ -41,6 +43,7 @@ class Job:
     device: str | None = None
     precision: str | None = None
     peer: str | None = None  # the spconv package on which to run the model's sparse U-Net instead
+    imports: Sequence[str] = ()  # modules that register components, for the job's own process
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,10 @@ def measure(job: Job, scans: Sequence[Scan], device: torch.device) -> Timing | N
 def measure_here(job: Job, scans: Sequence[Scan]) -> Timing | None:
     """`measure`, in this process."""
     torch.manual_seed(0)
-    segmenter = Segmenter.untrained(job.config, device=job.device, precision=job.precision)
+    import_modules_from_strings([*job.imports])
+    is_trained = weights_named(job.config) and not has_weights(job.config)  # no download is needed
+    build: Any = Segmenter if is_trained else Segmenter.untrained
+    segmenter = build(job.config, device=job.device, precision=job.precision)
     if job.peer and sparse_unet_of(segmenter.model) is None:
         return None
     predictor = segmenter.predictor

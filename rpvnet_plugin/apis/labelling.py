@@ -8,13 +8,14 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from ..drives.drive import Arrival, Drive
+from ..drives.drive import CORRECTION, Arrival, Drive, Given
 from ..drives.odometry import check_odometry
 from ..drives.trajectory import Trajectory
 from ..errors import InputError
 from ..geometry.sweep import Sweep
 from ..io.atomic import NoRoomError
 from ..io.ros.bags import Message
+from ..sources.label_folder import LabelFolder
 from ..sources.reading import find_messages, read_row
 from ..sources.table import Row, Source
 from ..structures import Segmentation
@@ -44,12 +45,14 @@ def label_source(
     ids: Iterator[int] | None = None,
     others: Collection[str] = (),
     on_message: Callable[[Message], object] = lambda message: None,
+    labels: LabelFolder | None = None,
 ) -> Generator[Labelled | InputError, None, None]:
     """Label lone scans, or the sweeps of an open recording. An error takes its scan's place.
 
     Args:
         ids: Numbers the objects of all its drives.
         others: Topics of its bag that `on_message` is to see, as it sees the clouds.
+        labels: These are fused in place of the model's. A person's outweigh all the others.
     """
     is_placed = bool(source.rows) and source.rows[0].time is not None
     is_placed &= fuse or segmenter.model.sweeps > 1
@@ -62,7 +65,12 @@ def label_source(
     def read(item: tuple[Row, Message | None]) -> tuple[Row, Arrival]:
         row, scan = item[0], read_row(source, *item)
         pose = None if source.recording_of(row).poses == ESTIMATE else row.pose_matrix()
-        return row, (scan, segmenter.estimate(scan, source.sensor_of(row)), pose, row.time)
+        given = None
+        if labels:
+            raw, _, result = labels.read(source.root / row.scan, row.name, scan)
+            weight = 1.0 if result and not result.corrected else CORRECTION
+            given = Given(segmenter.taxonomy.to_classes(raw), weight)
+        return row, (scan, segmenter.estimate(scan, source.sensor_of(row)), pose, row.time, given)
 
     def start_drive(row: Row) -> Drive:
         trajectory = Trajectory(is_checked=True) if is_placed else None

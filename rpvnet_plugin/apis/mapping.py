@@ -13,10 +13,11 @@ from ..checkpoints.provenance import inherited
 from ..drives.point_map import MapCloud, PointMap
 from ..errors import InputError
 from ..io.console import progress, warn
-from ..io.results.output_folder import OutputFolder
+from ..io.results.output_folder import OutputFolder, classes_of
 from ..io.results.pictures import draw_map
 from ..io.results.record import Origin
 from ..io.results.writers import WRITERS, write_laz
+from ..sources.label_folder import LabelFolder
 from ..sources.opening import open_source, split_recordings
 from ..sources.options import UNSTATED, StatedDrive
 from ..sources.recording import open_recording
@@ -32,9 +33,17 @@ FLOAT32_REACH = 30_000.0  # metres from the origin, within which a float32 keeps
 
 
 def make_map(
-    segmenter: Segmenter, drive: str | Path, out: str | Path, stated: StatedDrive = UNSTATED
+    segmenter: Segmenter,
+    drive: str | Path,
+    out: str | Path,
+    stated: StatedDrive = UNSTATED,
+    labels: Path | None = None,
 ) -> Report:
-    """Merge a bag, a folder of sweeps or an index of one into the file `out`, and draw it."""
+    """Merge a bag, a folder of sweeps or an index of one into the file `out`, and draw it.
+
+    Args:
+        labels: A folder with each sweep's labels, corrected or not, in place of the model's.
+    """
     drive, out = Path(drive).expanduser(), Path(out).expanduser()
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{out} cannot be a map; give a name that ends in {', '.join(SUFFIXES)}")
@@ -49,9 +58,15 @@ def make_map(
         folder.check(path.name, origin)
     segmenter = copy(segmenter)
     segmenter.instances = True  # by which the map tells what moved, if its classes have things
+    given = None
+    if labels:
+        segmenter.taxonomy = classes_of(labels) or segmenter.taxonomy
+        given = LabelFolder(labels, [source.root / r.scan for r in source.rows], segmenter.taxonomy)
+        folder.licence = given.licence
     with open_recording(recordings[0], stated, True) as source, closing(Report()) as report:
         _check_recording(source, out)
-        with closing(label_source(segmenter, source, True, itertools.count(1))) as labelled:
+        labelled = label_source(segmenter, source, True, itertools.count(1), labels=given)
+        with closing(labelled):
             cloud, last = _merge(drive, progress(labelled, "Mapping", len(source.rows)), report)
     if (left_out := len(source.rows) - len(report.errors) - cloud.sweeps) > cloud.sweeps:
         raise InputError(

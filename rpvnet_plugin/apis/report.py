@@ -10,6 +10,7 @@ from ..geometry.sensor_estimate import is_same_sensor
 from ..structures import Segmentation, SensorProfile
 
 REMEMBERED_SENSORS = 64
+MOST_SUGGESTED = 5  # scans to correct
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Report:
     done: int = 0
     errors: list[InputError] = field(default_factory=list)
     paths: set[Path] = field(default_factory=set)  # the files that were written
+    confidences: dict[str, float] = field(default_factory=dict)  # by the output's name, in order
     _sensors: list[SensorProfile] = field(default_factory=list)
     _notes: set[str] = field(default_factory=set)  # since the last new sensor
     _repeats: Counter[str] = field(default_factory=Counter)
@@ -40,6 +42,14 @@ class Report:
     def add_error(self, error: InputError) -> None:
         self.errors.append(InputError(str(error)))  # its traceback would keep the scan in memory
         print(f"error: {error}", file=sys.stderr)
+
+    def choose_doubtful(self) -> list[str]:
+        """Name the least confident scan of each stretch, since its neighbours are near copies."""
+        names, count = list(self.confidences), min(len(self.confidences) // 3, MOST_SUGGESTED)
+        parts = (
+            names[len(names) * n // count : len(names) * (n + 1) // count] for n in range(count)
+        )
+        return [min(part, key=self.confidences.__getitem__) for part in parts]
 
     def close(self) -> None:
         for note, count in self._repeats.items():

@@ -1,5 +1,6 @@
 """`segment`: scans, folders and bags in, files of labels out."""
 
+import posixpath
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -16,12 +17,18 @@ from ..io.boxes import read_boxes
 from ..io.console import progress
 from ..io.ranks import shard_from_environment
 from ..io.results.output_folder import OutputFolder
-from ..io.results.record import Origin, spell_pose, spell_time
-from ..io.results.writers import WRITERS, check_formats, write_objects
-from ..io.ros.bags import Bag, Message, is_bag, open_bag, scan_name
-from ..io.ros.labelled_log import Encoded, LabelledLog, copied_topics, encode_result, open_log
+from ..io.results.record import Origin, spell_pose, spell_time, summarise_labels
+from ..io.results.writers import CLOUDS, WRITERS, check_formats, write_objects
+from ..io.ros.bags import Message, is_bag, open_bag, scan_name
+from ..io.ros.labelled_log import (
+    POINTS,
+    Encoded,
+    LabelledLog,
+    copied_topics,
+    encode_result,
+    open_log,
+)
 from ..io.ros.stamps import StampTables
-from ..io.ros.storage import Topic
 from ..sources.folder_recording import has_poses
 from ..sources.opening import open_source, split_recordings
 from ..sources.options import UNSTATED, StatedDrive
@@ -39,7 +46,7 @@ FORMATS = (*WRITERS, LOG)
 LABEL_BYTES = 4
 NO_BOXES = "no file of boxes has this scan's name, so the model labels its things too"
 
-Written = tuple[Segmentation, list[Path], Encoded | None]  # with its files, and what a log needs
+Written = tuple[Row, Segmentation, list[Path], Encoded | None]  # with its files and its messages
 
 
 def segment(
@@ -53,7 +60,7 @@ def segment(
     boxes: Path | None = None,
     images: bool = False,
 ) -> Report:
-    """Write `<name>.<format>` into `out` for each scan, and `<name>.mcap` for each bag.
+    """Write `<name>.<format>` into `out` for each scan, and `<name>.mcap` for each drive.
 
     One scan's error does not stop the others. Ranks share the lone scans and the drives.
 
@@ -82,8 +89,11 @@ def segment(
                     continue
                 if not report.done and run.has_labels:
                     folder.write_classes(segmenter.taxonomy)
-                report.add_result(outcome[0])
-                report.paths.update(outcome[1])
+                row, result, paths, _ = outcome
+                report.add_result(result)
+                report.paths.update(paths)
+                if confidence := _mean_confidence(result):
+                    report.confidences[row.name] = confidence
     report.paths = set(filter(Path.exists, report.paths))  # a log that failed does not
     return report
 
@@ -110,7 +120,8 @@ class _Run:
 
     def is_drive(self, folder: Path) -> bool:
         """A model of several sweeps also takes a folder with poses for one."""
-        return self.fuse or self.drive.is_about_motion or (self.needs_poses and has_poses(folder))
+        is_stated = self.fuse or self.drive.is_about_motion or LOG in self.formats
+        return is_stated or (self.needs_poses and has_poses(folder))
 
     def check(self, source: Source, recordings: Sequence[Source]) -> None:
         """Refuse options that do not go together, or that do not fit the inputs."""
@@ -118,17 +129,12 @@ class _Run:
         self.out.protect(paths)
         if self.images and LOG not in self.formats:
             raise InputError(f"--images go into a labelled log; add --format {LOG}")
-        if self.drive.is_about_motion and not self.needs_poses:
+        if self.drive.is_about_motion and not (self.needs_poses or LOG in self.formats):
             raise InputError("a drive's poses and times are only used to fuse; add --fuse")
         if self.drive.poses and len(recordings) > 1:
             raise InputError(
                 f"{self.drive.poses} holds only one drive's poses, and the inputs have "
                 f"{len(recordings)}; give one folder, or one bag and its --topic"
-            )
-        if LOG in self.formats and (files := [p for p in paths if p.is_file() and not is_bag(p)]):
-            raise InputError(
-                f"{min(files)} is no bag, so it has no stamps or frames for --format mcap; "
-                "give only bags, or use --format pcd"
             )
         if self.boxes and self.fuse and self.segmenter.instances:
             raise InputError("boxes have no ids to track objects by; drop --fuse or --instances")
@@ -159,20 +165,43 @@ class _Run:
         yield from self._write_each(lone, label_source(self.segmenter, lone))
         for part in recordings:
             try:
-                with open_recording(part, self.drive, self.needs_poses) as source:
-                    if source.bag:
-                        yield from self._write_bag(source, source.bag)
-                    else:
-                        labelled = label_source(self.segmenter, source, self.fuse)
-                        yield from self._write_each(source, labelled)
+                needs_times = LOG in self.formats and not is_bag(part.root / part.rows[0].scan)
+                with open_recording(part, self.drive, self.needs_poses or needs_times) as source:
+                    write = self._write_bag if source.bag else self._write_folder
+                    yield from write(source)
             except NoRoomError:
                 raise
             except InputError as error:
                 yield error
 
-    def _write_bag(self, source: Source, bag: Bag) -> Iterator[Written | InputError]:
+    def _write_folder(self, source: Source) -> Iterator[Written | InputError]:
+        written = self._write_each(source, label_source(self.segmenter, source, self.fuse))
+        if LOG not in self.formats:
+            yield from written
+            return
+        folder = (source.root / source.rows[0].scan).resolve().parent
+        name = posixpath.dirname(source.rows[0].name) or folder.name
+        with closing(written), ExitStack() as stack:
+            log = self._open_log(name, Origin(str(folder)), {POINTS: len(source.rows)}, stack)
+            yield from self._append_each(log, name, written)
+
+    def _append_each(
+        self, log: LabelledLog, name: str, written: Iterator[Written | InputError]
+    ) -> Iterator[Written | InputError]:
+        def append(item: Written) -> Written:
+            _, _, paths, encoded = item
+            log.add_cloud(encoded or [])
+            paths.append(self.out.root / f"{name}.{LOG}")
+            return item
+
+        yield from in_threads(partial(attempt, append), written, 1)
+        if log.is_empty:
+            raise InputError(f"{name}: no sweep could be labelled, so no log is written")
+
+    def _write_bag(self, source: Source) -> Iterator[Written | InputError]:
         """One pass through the bag feeds the model, the tables of stamps and the log."""
-        topics = list(dict.fromkeys(row.topic for row in source.rows))
+        bag, topics = source.bag, list(dict.fromkeys(row.topic for row in source.rows))
+        assert bag
         name = source.rows[0].name.removesuffix(
             f"/{scan_name(topics[0], source.rows[0].message or 0)}"
         )
@@ -180,7 +209,8 @@ class _Run:
         clouds = [bag.topics[topic] for topic in topics]
         stamps = StampTables(self.out, name, origin, clouds) if self.writers else None
         with ExitStack() as stack:
-            log = self._open_log(name, origin, clouds, stack) if LOG in self.formats else None
+            counts = {topic.name: topic.count for topic in clouds}
+            log = self._open_log(name, origin, counts, stack) if LOG in self.formats else None
 
             def take(message: Message) -> None:
                 if log and message.topic.name not in topics:
@@ -188,31 +218,22 @@ class _Run:
                 elif stamps:
                     stamps.add(message)
 
-            def append(item: Written) -> Written:
-                result, paths, encoded = item
-                if log and encoded and result.scan.recorded:
-                    log.add_cloud(result.scan.recorded, encoded)
-                    paths.append(self.out.root / f"{name}.{LOG}")
-                return item
-
             others = [*topics, *copied_topics(bag, self.images)] if log else ()
             labelled = label_source(self.segmenter, source, self.fuse, None, others, take)
             with closing(self._write_each(source, labelled)) as written:
-                yield from in_threads(partial(attempt, append), written, 1) if log else written
-            if log and log.is_empty:
-                raise InputError(f"{bag.path}: no sweep could be labelled, so no log is written")
+                yield from self._append_each(log, name, written) if log else written
         if stamps:
             stamps.write()
 
     def _open_log(
-        self, name: str, origin: Origin, clouds: Sequence[Topic], stack: ExitStack
+        self, name: str, origin: Origin, counts: dict[str, int], stack: ExitStack
     ) -> LabelledLog:
-        """Start a bag's log, unless it would replace that of other topics or a longer recording."""
-        name, topics = f"{name}.{LOG}", [topic.name for topic in clouds]
+        """Start a log, unless it would replace that of other topics or a longer recording."""
+        name, topics = f"{name}.{LOG}", list(counts)
         if self.out.check_topics(name, origin, topics):
             with open_bag(self.out.root / name) as earlier:
                 held = sum(earlier.topics[each].count for each in earlier.cloud_topics())
-            self.out.check_length(name, held, sum(topic.count for topic in clouds))
+            self.out.check_length(name, held, sum(counts.values()))
         path = stack.enter_context(self.out.writing(name, origin, details=dict(topics=topics)))
         return stack.enter_context(open_log(path, self.segmenter.taxonomy))
 
@@ -231,18 +252,25 @@ class _Run:
             earlier = self.out.check(f"{row.name}.{suffix}", origin)
             if suffix == "label" and earlier and earlier.origin.path is None:
                 _check_length(self.out.root / f"{row.name}.label", result)
-        measures = dict(confidence=_spell_confidence(result), time=spell_time(row.time))
+        confidence, pose = _mean_confidence(result), row.pose
         if self.needs_poses and row.time is not None and (row.pose or sweep.pose is None):
-            measures["pose"] = spell_pose(pose_cell(sweep.to_world @ sweep.to_level))
+            pose = pose_cell(sweep.to_world @ sweep.to_level)
+        measures = dict(
+            time=spell_time(row.time), pose=spell_pose(pose if self.needs_poses else None)
+        )
+        measures["confidence"] = f"{confidence:.4f}" if confidence else ""
         for suffix, write in self.writers.items():
             is_labels = suffix not in ("png", OBJECTS)
             about = dict(taxonomy=result.taxonomy, measures=measures) if is_labels else {}
+            if suffix in CLOUDS:
+                about["details"] = summarise_labels(result.raw_ids, result.taxonomy)
             paths.append(
                 self.out.write(f"{row.name}.{suffix}", partial(write, result), origin, **about)
             )
         if OBJECTS not in self.writers and self.has_labels:  # they would be of other labels
             self.out.remove(f"{row.name}.{OBJECTS}")
-        return result, paths, encode_result(result) if LOG in self.formats else None
+        encoded = encode_result(result, row.time, pose) if LOG in self.formats else None
+        return row, result, paths, encoded
 
     def _apply_boxes(self, row: Row, result: Segmentation) -> Segmentation:
         if self.boxes is None:
@@ -253,10 +281,9 @@ class _Run:
         return apply_boxes(result, read_boxes(path, calibration))
 
 
-def _spell_confidence(result: Segmentation) -> str:
-    """The mean over the scan's returns."""
-    returns = np.count_nonzero(result.confidence)
-    return f"{result.confidence.sum() / returns:.4f}" if returns else ""
+def _mean_confidence(result: Segmentation) -> float:
+    """Average over the scan's returns. Without any, it is 0."""
+    return float(result.confidence.sum()) / max(np.count_nonzero(result.confidence), 1)
 
 
 def _check_length(path: Path, result: Segmentation) -> None:

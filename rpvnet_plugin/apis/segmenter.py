@@ -74,6 +74,7 @@ class Segmenter:
             self.stated, self.notes = remembered, (_describe_remembered(remembered),)
         if prompts is not None:
             self.model = PromptedSegmentor(self.model, prompts)
+        self.taxonomy: Taxonomy = self.model.taxonomy  # the classes that it labels with
         if instances:
             check_things(self.taxonomy)
         max_range = reach(self.model.sensor, self.stated)
@@ -83,11 +84,6 @@ class Segmenter:
     def untrained(cls, config: str | Path, **options: Any) -> "Segmenter":
         """A config's model with random weights, for timing."""
         return cls(build_model(config), **options)
-
-    @property
-    def taxonomy(self) -> Taxonomy:
-        """The classes that it labels with."""
-        return self.model.taxonomy
 
     @property
     def columns(self) -> Sequence[str] | None:

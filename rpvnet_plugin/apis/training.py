@@ -48,6 +48,8 @@ def train(
     if not resumed:
         refuse_unread_weights(cfg)
     apply_data(cfg, options.data, checkpoint)
+    if (keep := cfg.get("default_hooks", {}).get("keep")) and not cfg.get("resume"):
+        keep.setdefault("start", cfg.get("load_from"))  # which resuming replaces
     if resumed:
         cfg.resume, cfg.load_from = True, str(resumed)
     elif has_weights(config) and not cfg.get("load_from"):

@@ -4,22 +4,11 @@ from pathlib import Path
 
 from torch import nn
 
-from ..checkpoints.catalog import find_weights
-from ..checkpoints.checkpoint import Checkpoint
-from ..checkpoints.description import build_from_config, build_from_description
-from ..checkpoints.loading import load_tensors
-from ..checkpoints.provenance import inherit
+from ..checkpoints.description import build_from_config
+from ..checkpoints.loading import load_model
 from ..runtime.config.loading import load_config
 
-
-def load_model(name: str | Path) -> nn.Module:
-    """The segmentor, in eval mode, of a zoo name, a published file or a training checkpoint."""
-    checkpoint = Checkpoint.read(find_weights(name))
-    header, tensors = checkpoint.deployed()
-    model = build_from_description(header.model, checkpoint.path)
-    load_tensors(model, tensors, checkpoint.path)
-    inherit(model, checkpoint, fine_tune=False)
-    return model.eval()
+__all__ = ["build_model", "load_model"]
 
 
 def build_model(config: str | Path) -> nn.Module:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmengine.logging import print_log
@@ -10,19 +10,42 @@ from torch import nn
 
 from ..errors import InputError
 from ..structures import Taxonomy
+from ..structures.class_names import match_classes
 from ..upstream.building import pretrained_loaded_by
 from .catalog import find_weights
 from .checkpoint import Checkpoint
+from .description import build_from_description
 from .matching import Match, Tensors
 from .provenance import inherit
 
 # Tensors that describe the old data, and stay behind in fine-tuning.
 CLASS_WEIGHTS = re.compile(r"(^|\.)class_weights$")
 WITH_OTHER_CLASSES = re.compile(rf"(^|\.)decode_head\.|{CLASS_WEIGHTS.pattern}")
+CLASSIFIER = re.compile(r"classifier\.(weight|bias)$")  # its last axis is the classes
+
+
+def load_model(name: str | Path) -> nn.Module:
+    """The segmentor, in eval mode, of a zoo name, a published file or a training checkpoint."""
+    checkpoint = Checkpoint.read(find_weights(name))
+    header, tensors = checkpoint.deployed()
+    model = build_from_description(header.model, checkpoint.path)
+    load_tensors(model, tensors, checkpoint.path)
+    inherit(model, checkpoint, fine_tune=False)
+    return model.eval()
+
+
+def carry_classes(ours: Tensors, theirs: Tensors, sources: Mapping[int, int]) -> dict:
+    """Return `theirs` with our classifiers, in which some classes have their `sources`' rows."""
+    tensors = dict(theirs)
+    for name in filter(CLASSIFIER.search, ours.keys() & theirs.keys()):
+        if ours[name].shape[:-1] == theirs[name].shape[:-1]:
+            tensors[name] = ours[name].detach().clone()
+            tensors[name][..., [*sources]] = theirs[name][..., [*sources.values()]].to(ours[name])
+    return tensors
 
 
 def load_weights(model: nn.Module, checkpoint: Checkpoint, fine_tune: bool = False) -> None:
-    """Load `checkpoint`, strictly unless `fine_tune`. Other classes then get a fresh head."""
+    """Load `checkpoint`, strictly unless `fine_tune`. Classes then keep their rows by name."""
     tensors, header, state = checkpoint.tensors, checkpoint.header, model.state_dict()
     is_whole = Match.of(state, tensors).mostly_fits if fine_tune else tensors.keys() == state.keys()
     if header and not is_whole:
@@ -39,8 +62,12 @@ def load_weights(model: nn.Module, checkpoint: Checkpoint, fine_tune: bool = Fal
                     f"has {_some(taxonomy.names)}. Use the config it was trained with, or "
                     "fine-tune from it with `load_from`."
                 )
-            print_log(f"{checkpoint.path} has other classes: the head starts anew", "current")
-            left_behind = WITH_OTHER_CLASSES
+            sources, left_behind = match_classes(taxonomy.names, trained), WITH_OTHER_CLASSES
+            fresh = "the head starts anew"
+            if sources and any(map(CLASSIFIER.search, tensors)):  # another head's rows are unknown
+                tensors, left_behind = carry_classes(state, tensors, sources), CLASS_WEIGHTS
+                fresh = f"{len(sources)} of {len(taxonomy)} keep their rows of the head"
+            print_log(f"{checkpoint.path} has other classes: {fresh}", "current")
     _load(model, tensors, checkpoint, fine_tune, left_behind)
 
 

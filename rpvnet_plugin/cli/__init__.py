@@ -19,6 +19,7 @@ from .options import SETTINGS
 from .score import score
 from .segment import demo, map_, segment
 from .train import test, train
+from .view import view
 from .weights import anchors, import_, publish
 
 app = typer.Typer(
@@ -28,6 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(segment)
+app.command()(view)
 app.command()(index)
 app.command("map")(map_)
 app.command(context_settings=SETTINGS)(train)

@@ -38,7 +38,9 @@ def bench(
     scans: Annotated[list[Path] | None, typer.Argument(help="Default: a simulated street.")] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A config or zoo name; may be repeated. Default: each family."),
+        typer.Option(
+            help="A config, weights or a zoo name; may be repeated. Default: each family."
+        ),
     ] = None,
     train: Annotated[bool, typer.Option("--train", help="Also time a training step.")] = False,
     batch_size: Annotated[int, typer.Option(min=1, help="Of the training step.")] = 1,
@@ -46,6 +48,7 @@ def bench(
         bool,
         typer.Option(help="Also time the model's sparse U-Net written on spconv, if installed."),
     ] = True,
+    imports: options.Imports = None,
     device: options.Device = None,
     precision: options.Precision = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
@@ -57,8 +60,9 @@ def bench(
     ]
     package = spconv_package(where) if peer else None
     tasks = [False, True] if train else [False]
+    modules = [Path(name).stem if name.endswith(".py") else name for name in imports or ()]
     jobs = [
-        Job(name, task, batch_size, str(where), precision)
+        Job(name, task, batch_size, str(where), precision, imports=modules)
         for name in model or MODELS
         for task in tasks
     ]

@@ -138,6 +138,19 @@ LauncherName = Annotated[
 LocalRank = Annotated[int, typer.Option("--local-rank", "--local_rank", hidden=True)]
 
 
+def name_paths(words: Iterable[str]) -> dict[str, list[Path]]:
+    """Group words of the form NAME=PATH by their name. A bare path is its own name."""
+    paths: dict[str, list[Path]] = {}
+    for word in words:
+        name, _, path = word.partition("=")
+        if not path or Path(word).exists():
+            name, path = str(Path(word)), word
+        if Path(path).expanduser() in paths.setdefault(name, []):
+            raise InputError(f"{word} is given twice; give it once")
+        paths[name].append(Path(path).expanduser())
+    return paths
+
+
 def parse_drive(
     poses: str | None,
     columns: str | None,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..apis import scoring as api
-from ..errors import InputError
+from . import options
 
 
 def score(
@@ -14,7 +14,8 @@ def score(
         Path, typer.Argument(help="A benchmark, a folder, its dataset.yaml, or one file of labels.")
     ],
     predictions: Annotated[
-        list[str], typer.Argument(help="Each a folder or a file. NAME=PATH gives it a title.")
+        list[str],
+        typer.Argument(help="Label files or work folders. Those of one NAME=PATH are pooled."),
     ],
     classes: Annotated[
         str | None,
@@ -34,20 +35,9 @@ def score(
         str | None,
         typer.Option(metavar="NAME", help="The scan to draw. Default: that with the most classes."),
     ] = None,
+    instances: Annotated[bool, typer.Option("--instances", help="Score panoptic quality.")] = False,
+    imports: options.Imports = None,
 ) -> None:
     """Score label files against the truth, and compare several models."""
-    api.score(
-        truth.expanduser(), _name_runs(predictions), classes, split, out and out.expanduser(), scan
-    )
-
-
-def _name_runs(predictions: list[str]) -> dict[str, Path]:
-    runs = {}
-    for word in predictions:
-        name, _, path = word.partition("=")
-        if not path or Path(word).exists():
-            name, path = str(Path(word)), word
-        if name in runs:
-            raise InputError(f"two predictions are called '{name}'; give each another NAME=PATH")
-        runs[name] = Path(path).expanduser()
-    return runs
+    runs = options.name_paths(predictions)
+    api.score(truth.expanduser(), runs, classes, split, out and out.expanduser(), scan, instances)

@@ -103,6 +103,10 @@ def map_(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .laz, .ply or .pcd file.")],
     model: options.Model = "rpvnet-tiny",
     sensor: SensorOrEstimate = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The sweeps' labels, in place of the model's."),
+    ] = None,
     topic: Annotated[str | None, typer.Option(help="The LiDAR's, if a bag has several.")] = None,
     poses: options.Poses = None,
     pose_columns: options.PoseColumns = None,
@@ -116,7 +120,7 @@ def map_(
     """Merge a drive into one labelled cloud, without what moved, and draw it from above."""
     stated = options.parse_drive(poses, pose_columns, mount, rate, deskew, topic)
     segmenter = Segmenter(model, sensor=sensor, device=device, precision=precision)
-    _finish(make_map(segmenter, drive, out, stated))
+    _finish(make_map(segmenter, drive, out, stated, labels and labels.expanduser()))
 
 
 def demo(
@@ -143,6 +147,8 @@ def _finish(report: Report, out: Path | None = None) -> None:
         print(f"Wrote {report.done:,} scans' labels to {out}")
     elif report.paths:
         print("Wrote", ", ".join(sorted(map(str, report.paths))))
+    if doubtful := report.choose_doubtful():
+        print(f"Most worth correcting, by their low confidence: {', '.join(doubtful)}")
     if report.errors:
         print(f"{len(report.errors):,} failed; see the errors above", file=sys.stderr)
         raise typer.Exit(1)

@@ -19,7 +19,7 @@ from ..geometry.sweep import Sweep
 from ..io.cache import digest
 from ..io.console import progress
 from ..io.results.output_folder import OutputFolder
-from ..io.results.record import Origin, Result
+from ..io.results.record import Origin, Result, summarise_labels
 from ..io.results.writers import WRITERS
 from ..sources.table import Source
 from ..structures import Segmentation, Vocabulary
@@ -198,9 +198,8 @@ class Curator:
         result = Segmentation(labels, confidence, frame.points, taxonomy, frame.sensor, (), scan)
         for suffix in FORMATS[1:]:
             if is_stale if folder.record.find(_file(info, suffix)) else suffix in self.formats:
-                folder.write(
-                    _file(info, suffix), partial(WRITERS[suffix], result), origin, taxonomy
-                )
+                about = origin, taxonomy, summarise_labels(result.raw_ids, taxonomy)
+                folder.write(_file(info, suffix), partial(WRITERS[suffix], result), *about)
 
         details = dict(
             settings=self._settings,

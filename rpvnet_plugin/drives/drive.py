@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,7 +18,15 @@ from .settled_sensor import SettledSensor
 from .trajectory import Trajectory
 from .votes import likeliest
 
-Arrival = tuple[Scan, Estimate, np.ndarray | None, float | None]  # with its pose and its time
+Arrival = tuple[Scan, Estimate, np.ndarray | None, float | None, "Given | None"]  # as `add` takes
+CORRECTION = 1000.0  # the weight of a person's label in a vote, against 1 for a model's
+
+
+class Given(NamedTuple):
+    """A sweep's labels from a file, in place of the model's."""
+
+    classes: np.ndarray  # (N,) where K is none
+    weight: float
 
 
 class Labeller(Protocol):
@@ -64,18 +72,25 @@ class Drive:
         self._deskews = deskew and trajectory is not None
         self._sensor: SettledSensor | None = None
         self._past: deque[PlacedSweep] = deque(maxlen=labeller.model.sweeps - 1)  # newest first
-        self._waiting: deque[tuple[Scan, Estimate, Sweep]] = deque()
+        self._waiting: deque[tuple[Scan, Estimate, Sweep, Given | None]] = deque()
 
     def look_ahead(self, first: Sequence[Arrival]) -> None:
         """Settle the sensor and the motion at the start, from a recording's first sweeps."""
-        self._settle([estimate for _, estimate, _, _ in first])
+        self._settle([estimate for _, estimate, *_ in first])
         if self._trajectory and len(first) > 1:
             sensor, own = first[0][1].sensor, self._labeller.model.sensor
-            pair = (Sweep.level(scan, sensor, own, pose, time) for scan, _, pose, time in first[:2])
+            pair = (
+                Sweep.level(scan, sensor, own, pose, time) for scan, _, pose, time, _ in first[:2]
+            )
             self._trajectory.look_ahead(*pair)
 
     def add(
-        self, scan: Scan, own: Estimate, pose: np.ndarray | None = None, time: float | None = None
+        self,
+        scan: Scan,
+        own: Estimate,
+        pose: np.ndarray | None = None,
+        time: float | None = None,
+        given: Given | None = None,
     ) -> None:
         """Run the model on the next sweep, whose `own` estimate may be overruled by the others'."""
         labeller, model = self._labeller, self._labeller.model
@@ -88,21 +103,29 @@ class Drive:
             self._trajectory.place(sweep)
             points = self._join_past(sweep, points)
         if self._fusion and self._trajectory:
-            probabilities = labeller.probabilities(points)[: len(scan)]
+            if given:  # which only maps are
+                count = len(labeller.taxonomy)
+                classes = np.where(np.isnan(sweep.points[:, 0]), count, given.classes)
+                probabilities = np.eye(count + 1, count, dtype=np.float32)[classes]
+            else:
+                probabilities = labeller.probabilities(points)[: len(scan)]
             sweep.labels, sweep.confidence = likeliest(probabilities)
             if model.sweeps == 1:
                 self._trajectory.place(sweep, self._fusion.is_scenery[sweep.labels])
-            self._fusion.add(sweep, probabilities)
+            self._fusion.add(sweep, probabilities * given.weight if given else probabilities)
         else:
             sweep.labels, sweep.confidence = (a[: len(scan)] for a in labeller.classify(points))
-        self._waiting.append((scan, estimate, sweep))
+        self._waiting.append((scan, estimate, sweep, given))
 
     def take(self) -> tuple[Segmentation, Sweep]:
         """Finish the oldest sweep that has not been taken, and return it with its result."""
         labeller, taxonomy = self._labeller, self._labeller.taxonomy
-        scan, estimate, sweep = self._waiting.popleft()
+        scan, estimate, sweep, given = self._waiting.popleft()
         if self._fusion:
+            own = sweep.labels, sweep.confidence
             self._fusion.fuse(sweep)
+            if given and given.weight == CORRECTION:
+                sweep.labels, sweep.confidence = own[0], own[1] * np.float32(CORRECTION)
         if labeller.min_confidence:
             sweep.labels[sweep.confidence < labeller.min_confidence] = -1
         if labeller.instances:

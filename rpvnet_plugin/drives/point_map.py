@@ -93,7 +93,7 @@ class PointMap:
         ]
         origin, labels = self._route[0], rows[:, LABEL].astype(np.int64)
         route = np.array(self._route) - origin
-        points, confidence = rows[:, :LABEL].copy(), rows[:, CONFIDENCE].copy()
+        points, confidence = rows[:, :LABEL].copy(), rows[:, CONFIDENCE].clip(max=1)
         return MapCloud(origin, points, labels, confidence, route, self._sweeps)
 
 

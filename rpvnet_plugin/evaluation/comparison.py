@@ -1,9 +1,11 @@
 """Scoring label files against the truth, several runs side by side."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +13,17 @@ from ..errors import InputError
 from ..io.console import progress
 from ..io.results.output_folder import OutputFolder, classes_of
 from ..io.results.pictures import draw_comparison
-from ..io.results.record import ResultFinder
+from ..io.results.record import Origin, ResultFinder
+from ..io.scans.labels import match_by_position
 from ..io.scans.readers import is_scan_file, read_scan
-from ..sources.label_check import agreed_labels, check_origin, refuse_class_indices
+from ..sources.label_check import agreed_labels, check_origin, is_empty, refuse_class_indices
 from ..sources.label_folder import LabelFolder, check_meanings
 from ..structures import Scan, Taxonomy
 from ..structures.benchmarks import BENCHMARKS
-from ..structures.taxonomy import TaxonomySpec
-from .scores import Scorer, Scores, count_scan
+from .panoptic import count_segments, score_segments
+from .scores import Scorer, Scores, count_scan, pool
 from .tables import as_csv, as_latex, as_markdown
-from .truth import NO_POINTS, TrueScan, Truth, open_truth
+from .truth import NO_POINTS, TrueScan, Truth
 
 TABLES = {"scores.csv": as_csv, "scores.md": as_markdown, "scores.tex": as_latex}
 FIGURE = "comparison.png"
@@ -31,38 +34,31 @@ class Comparison:
     """The true labels, and each run's prediction for every one of their scans.
 
     Args:
-        runs: A folder of predictions, or one file, by the name that tables give it.
-        classes: By default the truth's, or else those that the first run's folder lists.
+        runs: Folders of predictions, or single files, by the name that tables give their mean.
     """
 
-    def __init__(
-        self,
-        truth: Path,
-        runs: Mapping[str, Path],
-        classes: TaxonomySpec | None = None,
-        split: str | None = None,
-    ) -> None:
-        for path in runs.values():
-            if not path.exists():
-                raise InputError(f"{path}: no such file or folder of predictions")
-        listed = (classes_of(path if path.is_dir() else path.parent) for path in runs.values())
-        self.truth = open_truth(truth, classes, split, next(filter(None, listed), "semantickitti"))
-        self.predictions = {name: _predictions(path, self.truth) for name, path in runs.items()}
-        self.scorer = Scorer(self.truth.taxonomy.names)
-        if benchmark := BENCHMARKS.get(self.truth.benchmark or ""):
-            self.scorer = Scorer(self.truth.taxonomy.names, benchmark.absent, benchmark.subsets)
-        self.richest = self.truth.frames[0]  # once scored, the scan with the most true classes
+    def __init__(self, truth: Truth, runs: Mapping[str, Sequence[Path]]) -> None:
+        self.truth, self.runs = truth, runs
+        paths = dict.fromkeys(path for each in runs.values() for path in each)
+        self.predictions = {path: _predictions(path, truth) for path in paths}
+        self.scorer = Scorer(truth.taxonomy.names)
+        if benchmark := BENCHMARKS.get(truth.benchmark or ""):
+            self.scorer = Scorer(truth.taxonomy.names, benchmark.absent, benchmark.subsets)
+        self.richest = truth.frames[0]  # once scored, the scan with the most true classes
 
-    def score(self) -> dict[str, Scores]:
-        """Each run's scores over all the scans."""
+    def score(self, instances: bool = False) -> dict[str, Scores]:
+        """Score each name's runs over all the scans. `instances` adds panoptic quality."""
         taxonomy, classes, most = self.truth.taxonomy, len(self.truth.taxonomy), 0
-        counts = {name: np.zeros((classes, classes + 1), np.int64) for name in self.predictions}
-        id_counts = {name: np.zeros(1 << 16, np.int64) for name in self.predictions}
+        counts: dict[Path, Any] = dict.fromkeys(self.predictions, 0)
+        id_counts, segments = dict(counts), dict(counts)
         for frame in progress(self.truth.frames, "Scoring"):
-            scan, truth, runs = self._read(frame)
-            for name, raw in runs.items():
-                counts[name] += count_scan(scan.points, taxonomy.to_classes(raw), truth, classes)[0]
-                id_counts[name] += np.bincount(raw.astype(np.uint16), minlength=1 << 16)
+            scan, true_raw, runs = self._read(frame)
+            truth = taxonomy.to_classes(true_raw)
+            for path, raw in runs.items():
+                counts[path] += count_scan(scan.points, taxonomy.to_classes(raw), truth, classes)[0]
+                id_counts[path] += np.bincount(raw.astype(np.uint16), minlength=1 << 16)
+                if instances:
+                    segments[path] += count_segments(raw, true_raw, taxonomy)
             if (present := np.count_nonzero(np.bincount(truth)[:classes])) > most:
                 self.richest, most = frame, present
         if not most:
@@ -70,9 +66,15 @@ class Comparison:
                 f"no point of the truth in {self.truth.root} has a class of '{taxonomy.name}'; "
                 "give --classes the file that numbers them"
             )
-        for name, found in id_counts.items():
-            refuse_class_indices(found, taxonomy, name)
-        return {name: self.scorer(confusion) for name, confusion in counts.items()}
+        scores = {path: self.scorer(confusion) for path, confusion in counts.items()}
+        for path, ids in id_counts.items():
+            refuse_class_indices(ids, taxonomy, path)
+            if is_empty(np.flatnonzero(ids), taxonomy):
+                raise InputError(f"{path} predicts no class at all, or only 0; make it again")
+            if instances:
+                figures = score_segments(segments[path], taxonomy, bool(self.truth.benchmark))
+                scores[path].overall.update((k, v) for k, v in figures.items() if "/" not in k)
+        return {name: pool([scores[path] for path in paths]) for name, paths in self.runs.items()}
 
     def frame_named(self, name: str) -> TrueScan:
         """The one scan whose path ends in `name`, with or without its suffix."""
@@ -91,17 +93,18 @@ class Comparison:
         if scan.source == NO_POINTS:
             folder.remove(FIGURE)  # it would belong to another table
             return False
-        labels = {name: self.truth.taxonomy.to_classes(raw) for name, raw in runs.items()}
+        taxonomy = self.truth.taxonomy
+        labels = {name: taxonomy.to_classes(runs[paths[0]]) for name, paths in self.runs.items()}
         with folder.writing(FIGURE) as path:
-            draw_comparison(path, scan.points, truth, labels, self.truth.taxonomy)
+            draw_comparison(path, scan.points, taxonomy.to_classes(truth), labels, taxonomy)
         return True
 
-    def _read(self, frame: TrueScan) -> tuple[Scan, np.ndarray, dict[str, np.ndarray]]:
-        """The scan, its (N,) true class indices, and each run's raw ids."""
+    def _read(self, frame: TrueScan) -> tuple[Scan, np.ndarray, dict[Path, np.ndarray]]:
+        """Read the scan, and the (N,) raw ids of its truth and of each run."""
         taxonomy, (scan, raw) = self.truth.taxonomy, frame.read()
         read = partial(_read_prediction, scan, taxonomy)
-        runs = {name: read(*found[frame.path]) for name, found in self.predictions.items()}
-        return scan, taxonomy.to_classes(raw), runs
+        runs = {path: read(*found[frame.path]) for path, found in self.predictions.items()}
+        return scan, raw, runs
 
 
 def write_tables(folder: OutputFolder, scores: Mapping[str, Scores]) -> None:
@@ -153,7 +156,8 @@ def _prediction_names(frame: TrueScan, split: str) -> list[str]:
     scan, labels = (Path(path.absolute()).with_suffix("") for path in (frame.path, frame.labels))
     kitti = labels.parent.with_name("predictions") / labels.name if labels.parent.name else labels
     nuscenes = Path("lidarseg", split, f"{Path(frame.name).name}_lidarseg")
-    ends = (end for path in (scan, kitti, labels, nuscenes) for end in _ends(path))
+    pointcept = Path(f"{scan.parent.parent.name}_{scan.name}_pred")
+    ends = (end for path in (scan, kitti, labels, nuscenes, pointcept) for end in _ends(path))
     return sorted(dict.fromkeys([frame.name, *ends]), key=lambda name: -name.count("/"))
 
 
@@ -166,6 +170,13 @@ def _read_prediction(
 ) -> np.ndarray:
     """(N,) raw ids. Against labels alone, a cloud's rows are taken in their order."""
     if scan.source != NO_POINTS:
+        if checksum and checksum != Origin.of("", scan.points).content:
+            # The truth may be a copy of the labelled scan, whose rows an editor has reordered.
+            with suppress(InputError):
+                result = ResultFinder()(files[0])
+                own = read_scan(str(result and result.origin.path))
+                check_origin(own, checksum, files[0])
+                return match_by_position(agreed_labels(files, own, taxonomy)[0], own, scan)
         check_origin(scan, checksum, files[0])
     elif files[0].suffix.lower() != ".bin" and is_scan_file(files[0]):
         if len(cloud := read_scan(files[0])) != len(scan):

@@ -113,9 +113,10 @@ class StreamingIoU(CountingMetric):
         if self.benchmark and Taxonomy.load(self.benchmark).names == names:
             scorer = replace(scorer, absent=BENCHMARKS[self.benchmark].absent)
         whole, bands = scorer(confusion), {}
+        by_band = replace(scorer, absent="skip")  # a band lacks many classes
         for (near, far), counts in zip(pairwise([0, *self.distances, np.inf]), results):
             if counts.any():
-                bands[f"{near:g}-{far:g}m" if far < np.inf else f"{near:g}m+"] = scorer(counts)
+                bands[f"{near:g}-{far:g}m" if far < np.inf else f"{near:g}m+"] = by_band(counts)
         if is_main_process():
             logger = MMLogger.get_current_instance()
             logger.info(f"\n{as_text({'all': whole, **bands})}\n{scorer}")

@@ -1,7 +1,7 @@
 """From labels to counts, and from counts to scores. `test` and `score` share all of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -70,6 +70,18 @@ class Scores:
 
     iou: dict[str, float]
     overall: dict[str, float]
+    spread: "Scores | None" = None  # the standard deviations, if these are several runs' means
+
+
+def pool(runs: Sequence[Scores]) -> Scores:
+    """Return the runs' mean, with the sample's standard deviation if there are several."""
+    if len(runs) == 1:
+        return runs[0]
+    import pandas as pd  # slow to import
+
+    tables = pd.DataFrame(run.iou for run in runs), pd.DataFrame(run.overall for run in runs)
+    spread = Scores(*(table.std().to_dict() for table in tables))
+    return replace(Scores(*(table.mean().to_dict() for table in tables)), spread=spread)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -34,8 +35,11 @@ def as_text(columns: Columns) -> str:
 
 def as_csv(columns: Columns) -> str:
     """With more decimals than the others, and an empty cell for a dash."""
-    text = StringIO()
-    csv.writer(text, lineterminator="\n").writerows(_rows(columns, as_cell, decimals=3, dash=""))
+    text, split = StringIO(), {}
+    for name, scores in columns.items():  # a cell holds one number
+        split[name] = replace(scores, spread=None)
+        split |= {f"{name} (sd)": scores.spread} if scores.spread else {}
+    csv.writer(text, lineterminator="\n").writerows(_rows(split, as_cell, decimals=3, dash=""))
     return text.getvalue()
 
 
@@ -50,10 +54,10 @@ def as_latex(columns: Columns) -> str:
     (_, *runs), *rows = _rows(columns, lambda name: name.translate(str.maketrans(LATEX)), dash="--")
     turned = [["", *runs]]
     for title, *cells in rows:
-        best = max((cell for cell in cells if cell != "--"), key=float, default=None)
+        best = max((cell for cell in cells if cell != "--"), key=_read_mean, default=None)
         if len(set(cells)) > 1:
             cells = [rf"\textbf{{{cell}}}" if cell == best else cell for cell in cells]
-        turned.append([rf"\rotatebox{{90}}{{{title}}}", *cells])
+        turned.append([rf"\rotatebox{{90}}{{{title}}}", *(c.replace("±", r"$\pm$") for c in cells)])
     header, *body = (" & ".join(line) + r" \\" for line in zip(*turned))
     start = [r"% Needs \usepackage{booktabs,graphicx}", rf"\begin{{tabular}}{{l{'r' * len(rows)}}}"]
     lines = [*start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
@@ -68,8 +72,16 @@ def _rows(
     def name(text: str) -> str:
         return escape(" ".join(text.split()))
 
-    rows = [["IoU", *map(name, columns)]]
-    for figures in zip(*([*s.iou.items(), *s.overall.items()] for s in columns.values())):
-        cells = (dash if np.isnan(value) else f"{value:.{decimals}f}" for _, value in figures)
-        rows.append([name(figures[0][0]), *cells])
-    return rows
+    def spell(scores: Scores) -> list[str]:
+        values = *scores.iou.values(), *scores.overall.values()
+        cells = [dash if np.isnan(value) else f"{value:.{decimals}f}" for value in values]
+        spreads = spell(scores.spread) if scores.spread else [dash] * len(cells)
+        return [cell if sd == dash else f"{cell} ± {sd}" for cell, sd in zip(cells, spreads)]
+
+    first = next(iter(columns.values()))
+    body = zip(map(name, (*first.iou, *first.overall)), *map(spell, columns.values()))
+    return [["IoU", *map(name, columns)], *map(list, body)]
+
+
+def _read_mean(cell: str) -> float:
+    return float(cell.partition("±")[0])

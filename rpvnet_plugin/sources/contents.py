@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..io.console import progress
 from ..io.inputs import walk
 from ..io.results.record import Result, ResultFinder
+from ..io.scans.labels import is_annotation_file
 from ..io.scans.readers import READERS, is_scan_file
 from .layouts import LAYOUTS, Layout, matches, option_for, pair
 from .splits import NUMBER
@@ -40,7 +41,7 @@ class Contents:
         clouds = {file for file in progress(files, "Finding scans") if is_scan_file(root / file)}
         arrays = [f for f in files if f not in clouds and f.lower().endswith((".label", ".npy"))]
         results = self._results(clouds, arrays)
-        predictions = {file for file, result in results.items() if not result.edited}
+        predictions = {file for file, result in results.items() if not result.corrected}
         self.leave_out(sorted(predictions), PREDICTION)
         if clouds - results.keys():  # or else the results stand in for their scans
             clouds -= predictions
@@ -60,6 +61,7 @@ class Contents:
             found = pair([layout], files, scans_in_order, labels)
         else:
             raw = [file for file in scans_in_order if _suffix(file) == "bin"]  # or labels
+            labels += [f for f in files if _suffix(f) == "json" and is_annotation_file(root / f)]
             found = pair(LAYOUTS, files, scans_in_order, labels + raw)
         self.leave_out(found.others, "other arrays of the data set")
         self.leave_out((file for file in labels if file not in found.claimed), UNPAIRED)
@@ -103,7 +105,7 @@ class Contents:
 
     def _copies(self, clouds: set[str], results: dict[str, Result]) -> dict[str, list[str]]:
         """Each scan with its other formats, and with the corrected results that came from it."""
-        edited = {file for file, result in results.items() if result.edited}
+        edited = {file for file, result in results.items() if result.corrected}
         copies: dict[str, list[str]] = {}
         scan_of: dict[str | None, str] = {}  # by its stem, and by its real path
         # The first file gives the scan's rows, so it should be one that no editor has saved.

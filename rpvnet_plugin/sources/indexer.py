@@ -23,9 +23,10 @@ from .recognition import benchmarks_laid_out, could_label
 from .split_lists import IMAGES, SKIP, listed_splits, lists_in, lists_of
 from .splits import UNUSED, refuse_doubts, splits_mentioned
 from .summary import describe_classes
-from .table import INDEX, Row, Source
+from .table import INDEX, MODEL, Row, Source
 
 EMPTY = "label files in which no point has a class"
+SEGMENT = "`rpvnet segment`, and then its --out as --labels"
 KITTI_VAL = "/sequences/08/"
 
 
@@ -113,6 +114,12 @@ class Indexer:
             refuse_doubts({scan: stated[scan] for scan in usable})
         splits = {scan: split or "train" for scan, split in stated.items()}
         training = [scan for scan in usable if splits[scan] == "train"]
+        guessed = {scan for scan, row in labels.items() if row.labelled_by == MODEL}
+        set_aside = set()
+        if options.validate_on_truth and labels.keys() - guessed:  # agreement would hide a gain
+            set_aside = {scan for scan in guessed if splits[scan] == "val"}
+            splits |= dict.fromkeys(set_aside, UNUSED)
+            training = [scan for scan in training if scan not in guessed]
         if "val" not in splits.values() and len(training) > 1:
             splits |= dict.fromkeys(held_out := [*options.hold_out(training)], "val")
             if self.benchmark and held_out:
@@ -123,7 +130,9 @@ class Indexer:
         apart = {real[scan] for scan in used if splits[scan] != "train"}
         for scan, split in splits.items():
             row = labels.get(scan, Row(scan))
-            if split == UNUSED:
+            if scan in set_aside:
+                row = row._replace(note="validation scans that only a model has labelled")
+            elif split == UNUSED:
                 file = next((file for file in files.files[scan] if file != scan), "")
                 row = row._replace(labels=file, note="unlisted scans")
             elif split == "train" and real[scan] in apart:
@@ -228,11 +237,14 @@ class Indexer:
             remedy = "Give --labels the folder that `rpvnet segment` or `curate` wrote for them"
         elif not has_labels and (results := contents.left_out_as(PREDICTION)):
             remedy = f"{results[0]} is a model's unedited result; give its folder as --labels"
+        elif any(file.lower().endswith(".txt") and "label" in file for file in suspects):
+            remedy = f"If the .txt files hold boxes, give their folder as --boxes to {SEGMENT}"
         elif not remedy:
             fields = read_scan(self.root / unlabelled[0], self.sensor.get("columns")).fields
             remedy = (
                 "Give `rpvnet index` --scan-files and --label-files. If a scan's own column is the "
-                "class, name it in a sensor file, as in `columns: [x, y, z, label]`"
+                "class, name it in a sensor file, as in `columns: [x, y, z, label]`. For a model's "
+                f"labels, run {SEGMENT}"
             )
             if named := [
                 name for name in fields[3:] if not name.startswith(("intensity", "column "))

@@ -23,7 +23,7 @@ def agreed_labels(
     """The scan's (N,) raw ids, and the first of `paths` that has any. The others must agree."""
     agreed, first = np.full(len(scan), NO_LABEL, np.uint32), None
     for path in paths:
-        if (raw := labels_of(path, scan, field)) is None:
+        if (raw := labels_of(path, scan, field, taxonomy)) is None:
             continue
         _check_ids(np.bincount(raw.astype(np.uint16)), taxonomy, path)
         if first is None:
@@ -51,7 +51,8 @@ def regroups(taxonomy: Taxonomy, original: Taxonomy) -> bool:
     groups = dict(zip(map(str.lower, taxonomy.names), taxonomy.raw_ids))
     kept = [raw in groups[name] for name, raw in written.items() if name in groups]
     merges = any(len({*ids} & {*written.values()}) > 1 for ids in groups.values())
-    benchmarks = {benchmark_with(original), benchmark_with(taxonomy)} - {None}
+    tasks = filter(None, map(benchmark_with, (original, taxonomy)))
+    benchmarks = {task.partition("-")[0] for task in tasks}  # a benchmark's tasks share its ids
     return all(kept) and (any(kept) or merges) and len(benchmarks) < 2
 
 
@@ -124,6 +125,7 @@ class IdCounts:
 def _check_ids(counts: np.ndarray, taxonomy: Taxonomy, source: object) -> None:
     present = set(np.flatnonzero(counts).tolist())
     if unknown := sorted(present - {0, NO_LABEL, *taxonomy.known_ids})[:10]:
+        refuse_class_indices(counts, taxonomy, source)
         raise InputError(
             f"{source} has ids that the classes '{taxonomy.name}' lack: {unknown}; give --classes "
             f"a file that names them, or that lists them as `ignore: {unknown}`"

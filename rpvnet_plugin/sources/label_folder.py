@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from ..errors import InputError
 from ..io.inputs import walk
 from ..io.results.output_folder import CLASSES, classes_of
-from ..io.results.record import LABELLERS, Origin, Record, ResultFinder
+from ..io.results.record import LABELLERS, Origin, Record, Result, ResultFinder
 from ..io.scans.labels import field_labels
 from ..io.scans.readers import is_scan_file, read_scan
-from ..structures import Taxonomy
+from ..structures import Scan, Taxonomy
 from ..structures.licence import all_licences
-from .label_check import regroups
+from .label_check import agreed_labels, check_origin, regroups
 
 
 class LabelFolder:
@@ -29,7 +29,9 @@ class LabelFolder:
     """
 
     def __init__(self, root: Path, scans: Collection[Path], taxonomy: Taxonomy) -> None:
-        self.root = root
+        if not root.is_dir():
+            raise InputError(f"{root} is not a folder; give the folder of labels")
+        self.root, self._taxonomy = root, taxonomy
         self._listed = classes_of(root)
         check_meanings(root, self._listed, taxonomy)
         self._record = Record(root)
@@ -84,11 +86,20 @@ class LabelFolder:
         checksum = None if is_own_result else self._origins.get(frame, Origin()).content
         return [self.root / name for name in self._preferred(self._files[frame])], checksum
 
+    def read(self, path: Path, name: str, scan: Scan) -> tuple[np.ndarray, Path, Result | None]:
+        """Read the (N,) raw ids for a scan of that `path` and output `name`, with their file."""
+        files, checksum = self.find(path, path, [name, PurePosixPath(name).name])
+        if not files:
+            raise InputError(f"{self.root} has no labels for {scan.source}, such as {name}.label")
+        check_origin(scan, checksum, files[0])
+        result = self._record.find(files[0].relative_to(self.root).as_posix())
+        return agreed_labels(files, scan, self._taxonomy)[0], files[0], result
+
     def _preferred(self, names: list[str]) -> list[str]:
         """The files that someone has edited or added, or else the newest of a model's results."""
         if len(names) == 1 and not names[0].endswith(".npy"):
             return names
-        edited = [name for name in names if not (r := self._record.find(name)) or r.edited]
+        edited = [name for name in names if not (r := self._record.find(name)) or r.corrected]
         for name in edited:
             if name.endswith(".npy") and name in self._age:
                 self._check_both_fields(self.root / name)

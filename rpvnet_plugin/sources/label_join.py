@@ -72,7 +72,7 @@ def join_labels(
     for (row, files), number in zip(todo, found["chosen"]):
         if number >= 0:
             result = find(root / files[number])
-            by = "" if result is None else CORRECTED if result.edited else MODEL
+            by = "" if result is None else CORRECTED if result.corrected else MODEL
             joined[row.scan] = row._replace(labels=files[number], labelled_by=by)
     rows = [joined.get(row.scan) or row._replace(labels="") for row in source.rows]
     return replace(source, rows=rows), counts

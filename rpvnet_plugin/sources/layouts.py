@@ -37,6 +37,9 @@ LAYOUTS = (
     Layout("lidar/{name}_*.bin", "labels/{name}_goose.label"),
     # RELLIS-3D, which has two LiDARs
     Layout("{lidar}_kitti_bin/{name}.bin", "{lidar}_semantickitti_label_id/{name}.label"),
+    # Supervisely and Segments.ai
+    Layout("pointcloud/{name}", "ann/{name}.json"),
+    Layout("{name}.*", "{name}.json"),
     # Labels beside their scans, in a folder among them, or in a folder beside theirs
     Layout("{name}.*", "{name}.(label|npy)"),
     Layout("{name}.*", "*label*/{name}.(label|npy)"),

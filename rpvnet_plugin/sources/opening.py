@@ -30,7 +30,7 @@ def open_source(inputs: Sequence[Path], out: Path | None = None) -> Source:
 
     def is_result(path: Path) -> bool:
         result = None if path.suffix == ".bin" else find(path)  # the demo's street is a scan
-        if result is None or result.edited:
+        if result is None or result.corrected:
             return False
         if result.origin.path is None or (out and path.resolve().is_relative_to(out.resolve())):
             return True

@@ -10,6 +10,7 @@ from reprlib import repr as brief
 from typing import Any
 
 from ..errors import InputError
+from ..io.console import say
 from ..structures.tables import read_lines, split_cells
 from ..structures.yaml_file import read_yaml
 from .splits import UNUSED, WORDS, split_of_folder, splits_mentioned
@@ -92,12 +93,12 @@ def listed_splits(
     unknown: list[tuple[SplitList, str]] = []
     for each in lists if names else ():
         found = [(line, names.find(line, each)) for line in each.lines]  # type: ignore[union-attr]
+        is_required = found and not (each.optional or each.folders_only)  # downloads lack sequences
         if any(hits for _, hits in found):
-            unknown += [(each, line) for line, hits in found if not hits]
-        elif found and not each.optional and (each.split != "test" or each.folders_only):
-            if not each.folders_only or each.split == "train":
-                _refuse_line(each, found[0][0], scans)
-        elif found and not each.optional:
+            unknown += [(each, line) for line, hits in found if not hits and not each.folders_only]
+        elif is_required and each.split != "test":
+            _refuse_line(each, found[0][0], scans)
+        elif is_required:
             unknown.append((each, found[0][0]))
         for line, hits in found:
             # As in KITTI, `testing/` may repeat the names of `training/`, which the lists divide.
@@ -111,6 +112,8 @@ def listed_splits(
                         + SKIP.format(each.source)
                     )
     has_train_list = "train" in listed.values()
+    if not listed and (source := next((each.source for each in lists if each.folders_only), None)):
+        say(f"The split of {source} names none of these scans' folders, so it is not used")
     if unknown and not has_train_list:
         _refuse_line(*unknown[0], scans)
     return {
@@ -120,10 +123,9 @@ def listed_splits(
 
 
 def _refuse_line(source: SplitList, line: str, scans: Mapping[str, object]) -> None:
-    remedy = "correct or remove its `split`" if source.folders_only else SKIP.format(source.source)
     raise InputError(
         f"{source.source} lists {brief(line)} for '{source.split}', which names no scan; scans "
-        f"have names such as '{next(iter(scans))}'. {remedy[0].upper()}{remedy[1:]}"
+        f"have names such as '{next(iter(scans))}'. {SKIP.format(source.source)}"
     )
 
 

@@ -56,6 +56,12 @@ class Row(NamedTuple):
         """(4, 4) from the scan's frame to the world's; NaN if it has no pose."""
         return np.reshape((*self.pose, 0, 0, 0, 1), (4, 4)) if self.pose else UNKNOWN_POSE
 
+    def kept_name(self) -> str | None:
+        """Name a run's copy of the model's labels that it validates on."""
+        if (self.split, self.labelled_by) != ("val", MODEL) or self.labels in ("", self.scan):
+            return None
+        return f"validation/{self.default_name()}{PurePosixPath(self.labels).suffix}"
+
     def default_name(self) -> str:
         """The scan's path without its suffix, and with no way up out of a folder."""
         stem = self.scan.removesuffix(PurePosixPath(self.scan).suffix)
@@ -69,6 +75,10 @@ COLUMNS = Row._fields[:-1]
 def pose_cell(pose: np.ndarray | None) -> tuple[float, ...] | None:
     """A (4, 4) pose as a row holds it."""
     return None if pose is None or np.isnan(pose).any() else tuple(pose[:3].ravel().tolist())
+
+
+def parse_pose(text: str) -> tuple[float, ...] | None:
+    return tuple(map(float, re.findall(r"[^][\s,]+", text))) or None
 
 
 class Recording(Schema):
@@ -140,6 +150,9 @@ class Source:
             for place in (file.root, file.label_root)
         )
         rows = list(_read_rows(path.with_suffix(".csv"), recordings))
+        for number, row in enumerate(rows):
+            if (name := row.kept_name()) and (folder / name).is_file():
+                rows[number] = row._replace(labels=(folder / name).as_posix())
         licence = None if (file.licence or "none").lower() == "none" else file.licence
         if "licence" not in file.model_fields_set and (benchmark := benchmark_with(taxonomy)):
             licence = BENCHMARKS[benchmark].licence
@@ -303,7 +316,7 @@ def _parse_row(fields: dict[str, Any], recordings: Collection[str]) -> Row:
         row = row._replace(
             message=message and int(message),
             time=time and float(time.removesuffix("s").replace(",", ".")),
-            pose=pose and tuple(map(float, re.findall(r"[^][\s,]+", pose))),
+            pose=parse_pose(pose or ""),
         )
         if np.isfinite(row.time or 0) and (not pose or is_rigid(row.pose_matrix())):
             return row

@@ -15,6 +15,7 @@ class Benchmark(NamedTuple):
     sensor: Mapping[str, Any] = {}  # the fields of a sensor file
     split: Mapping[str, Sequence[int]] = {}  # sequences, unless its folders or lists state them
     subsets: Mapping[str, Sequence[str]] = {}  # further means
+    min_points: int = 50  # a smaller segment is neither a miss nor a false find in panoptic quality
 
 
 SEQUENCES = "sequences/*/velodyne/*.bin"
@@ -28,7 +29,10 @@ BENCHMARKS = {
     "semantickitti": Benchmark(
         "CC-BY-NC-SA-4.0", "zero", SEQUENCES, subsets={"mIoU-10": COMMON_CLASSES}
     ),
-    "nuscenes": Benchmark("CC-BY-NC-SA-4.0", "skip_unpredicted", "samples/LIDAR_TOP/*.pcd.bin"),
+    "semantickitti-multiscan": Benchmark("CC-BY-NC-SA-4.0", "zero", SEQUENCES),
+    "nuscenes": Benchmark(
+        "CC-BY-NC-SA-4.0", "skip_unpredicted", "samples/LIDAR_TOP/*.pcd.bin", min_points=15
+    ),
     "semanticposs": Benchmark(
         "CC-BY-NC-SA-3.0",
         "zero",

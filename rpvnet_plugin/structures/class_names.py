@@ -46,6 +46,14 @@ def kind_of(name: str) -> str:
     return KIND_OF.get(plain, plain)
 
 
+def match_classes(names: Sequence[str], known: Sequence[str]) -> dict[int, int]:
+    """Map the index of each name to that of the `known` class which means the same, if any."""
+    exact = {name.lower(): index for index, name in enumerate(known)}
+    kinds = {kind_of(name): index for index, name in reversed([*enumerate(known)])}
+    found = (exact.get(name.lower(), kinds.get(kind_of(name))) for name in names)
+    return {index: source for index, source in enumerate(found) if source is not None}
+
+
 def find_class(name: str, classes: Sequence[str]) -> int | None:
     """The index of the class that has this name, or else means the same, or else takes it in.
 

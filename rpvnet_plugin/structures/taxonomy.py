@@ -14,6 +14,7 @@ import numpy as np
 
 from ..errors import InputError
 from .class_file import ClassFile
+from .palette import separate_colors
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("taxonomies/*.yaml"))}
 # Each flag of a class in a class file, and the field that lists the classes which have it.
@@ -75,7 +76,9 @@ class Taxonomy:
             )
             for flag, field in FLAGS.items()
         }
-        return replace(taxonomy, **lists)
+        # Things cover few points, so where two colours are alike, theirs gives way.
+        order = sorted(range(len(taxonomy)), key=lambda k: taxonomy.names[k] in lists["things"])
+        return replace(taxonomy, colors=separate_colors(taxonomy.colors, tuple(order)), **lists)
 
     def to_dict(self) -> dict[str, Any]:
         """The classes are a list, since mmengine sorts a mapping's keys when it saves a config."""

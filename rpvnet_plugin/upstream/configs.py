@@ -13,7 +13,7 @@ from .patching import patch
 
 
 def add_config_prefix(prefix: str, folder: Path) -> None:
-    """Make `_base_ = 'prefix::file.py'` mean `folder/file.py`.
+    """Make `_base_ = 'prefix::file.py'` mean that file in `folder`, or else beside `folder`.
 
     mmengine knows only its own packages, and would take the prefix for a registry scope.
     """
@@ -21,14 +21,20 @@ def add_config_prefix(prefix: str, folder: Path) -> None:
 
     def get_cfg_path(cfg_path: str, filename: str) -> tuple[str, str | None]:
         if cfg_path.startswith(f"{prefix}::"):
-            return str(folder / cfg_path.removeprefix(f"{prefix}::")), None
+            name = cfg_path.removeprefix(f"{prefix}::")
+            return str((folder.parent if (folder.parent / name).is_file() else folder) / name), None
         return resolve(cfg_path, filename)
 
     Config._get_cfg_path = staticmethod(get_cfg_path)
 
 
 def read_config(path: Path) -> Config:
-    """`Config.fromfile`, which by itself stops at a byte order mark."""
+    """`Config.fromfile`, which by itself stops at a byte order mark.
+
+    It would not find the modules beside the config either, for its `custom_imports`.
+    """
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
 
     def open_text(file: str, mode: str = "r", encoding: str = "") -> Any:
         return Path(file).open(mode, encoding="utf-8-sig" if mode == "r" else "utf-8")

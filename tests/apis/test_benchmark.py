@@ -110,3 +110,14 @@ def test_the_peer_computes_the_same_network():
         torch.testing.assert_close(peer(scans), expected, rtol=1e-3, atol=1e-3)
     finally:
         torch.set_num_threads(threads)
+
+
+def test_a_checkpoint_is_timed_with_the_modules_that_it_needs(
+    bench, weights, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "for_the_bench.py").touch()
+    words = "--model", str(weights), "--import", str(tmp_path / "for_the_bench.py")
+    timed = json.loads(bench(*words, "--no-peer", "--json"))["results"][-1]
+    assert timed["parameters"] == sum(p.numel() for p in Segmenter(weights).model.parameters())
+    assert sys.modules.pop("for_the_bench")

@@ -38,7 +38,9 @@ def test_its_weights_give_their_labels_and_are_tested_on_what_they_held_out(rpvn
 def test_its_run_resumes_with_the_split_that_it_had(rpvnet, words):
     assert "resumed epoch: 1" in rpvnet("train", *words, "--resume", *LONGER)
     rows = [(row.labels, row.split) for row in Source.read("run/dataset.yaml").rows]
-    names = [f"../guessed/{name}.label" for name in ("day1/0", "day2/0", "day2/1")]
+    kept = Path("run/validation/day2/1.label").absolute()
+    assert kept.read_bytes() == Path("guessed/day2/1.label").read_bytes()
+    names = ["../guessed/day1/0.label", "../guessed/day2/0.label", kept.as_posix()]
     assert rows == list(zip(names, ["train", "train", "val"]))
 
 

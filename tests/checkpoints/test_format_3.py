@@ -30,6 +30,7 @@ def test_its_run_resumes_on_its_index(rpvnet):
     longer = ("--cfg-options", "train_cfg.max_epochs=2")
     printed = rpvnet("train", SMALL, "--work-dir", "run", "--resume", *longer)
     assert "resumed epoch: 1" in printed and "another" not in printed
+    shutil.rmtree("run/validation")  # the run's copy of the labels that it validates on
     assert Source.read("run/dataset.yaml") == before
 
 

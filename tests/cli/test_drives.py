@@ -22,6 +22,7 @@ from rpvnet_plugin.io import read_scan
 from rpvnet_plugin.io.results.writers import write_objects
 from rpvnet_plugin.io.ros.types import ros2_types
 from rpvnet_plugin.io.scans.readers import is_scan_file
+from rpvnet_plugin.structures import Taxonomy
 from rpvnet_plugin.structures.found_object import FoundObject
 from tests.fixtures.odometry import odometry
 
@@ -53,7 +54,11 @@ def test_a_folder_and_its_log_get_the_same_objects_in_every_output(
     words = ("--fuse", "--instances", "--out", tmp_path, "--format")
     assert invoke("segment", folder, *words, "label,npy,ply,pcd,laz,png").exit_code == 0
     raw = np.fromfile(tmp_path / "000002.label", "<u4")
-    assert np.array_equal(np.load(tmp_path / "000002.npy")["instance"], raw >> 16)
+    rows, classes = np.load(tmp_path / "000002.npy"), Taxonomy.load("semantickitti")
+    is_fixed = classes.table(classes.fixed)[rows["label"]]  # to the benchmark, these are no objects
+    assert rows["instance"][is_fixed].any()
+    assert np.array_equal(rows["instance"] * ~is_fixed, raw >> 16)
+    raw |= rows["instance"].astype("u4") << 16
     for suffix in ("ply", "pcd", "laz"):
         scan = read_scan(tmp_path / f"000002.{suffix}")
         assert np.array_equal(scan.labels | scan.column("instance").astype("u4") << 16, raw)
@@ -281,3 +286,16 @@ def test_a_drives_index_gives_its_map_and_can_be_corrected(
     table.assign(pose=table["pose"][::-1].to_numpy()).to_csv(tmp_path / "index/dataset.csv")
     with pytest.raises(InputError, match="do not fit"):
         mapped(tmp_path / "index")
+
+
+def test_a_folders_drive_becomes_a_log_with_its_times_and_poses(rpvnet, folder, tmp_path):
+    rpvnet("segment", folder, "--format", "label,mcap", "--rate", "5", "--out", tmp_path)
+    topics = played(tmp_path / "scans.mcap")
+    assert [cloud.header.stamp.nanosec for cloud in topics["/points"]] == [0, 2e8, 4e8]
+    cloud, (link,) = topics["/points"][-1], topics["/tf"][-1].transforms
+    offset = next(field.offset for field in cloud.fields if field.name == "label")
+    labels = np.ndarray(cloud.width, "<u2", bytes(cloud.data), offset, cloud.point_step)
+    assert np.array_equal(labels, np.fromfile(tmp_path / "000002.label", "<u4"))
+    place, pose = link.transform.translation, np.loadtxt(folder / "poses.txt")[-1]
+    assert [place.x, place.y, place.z] == pytest.approx(pose[3::4])
+    assert link.child_frame_id == cloud.header.frame_id

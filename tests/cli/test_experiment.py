@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -42,29 +41,25 @@ def write_data():
 
 def test_a_changed_model_is_fine_tuned_through_mim_and_compared(rpvnet, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([".", str(ROOT)]))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     write_data()
     for code in (*blocks("docs/training.md", "python"), *blocks("docs/experiment.md", "python")):
         if name := re.match(r"# (\w+\.py)\n", code):
             Path(name[1]).write_text(code)
-    _, mim, baseline, *others = map(
-        shlex.split, blocks("docs/experiment.md", "bash")[0].splitlines()
-    )
+    mim, baseline, *others = map(shlex.split, blocks("docs/experiment.md", "bash")[0].splitlines())
 
     done = subprocess.run([sys.executable, "-m", *mim, *SHORT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Widened" in done.stdout and "Starting fresh: refine.*" in done.stdout
     rpvnet(*baseline[1:], *SHORT)
-    for run in ("ours", "baseline"):
-        Path(run, "iter_1.pth").rename(Path(run, "iter_1000.pth"))
     for words in others:
         rpvnet(*words[1:])
 
-    assert load_model("ours/iter_1000.pth").columns == ("ring/64",)
+    assert load_model("ours/iter_1.pth").columns == ("ring/64",)
     table = {
         row["IoU"]: row for row in csv.DictReader(Path("paper/scores.csv").read_text().splitlines())
     }
-    for run in ("Ours", "Baseline"):  # the label files score as the run's own validation did
+    for run in ("Ours", "Baseline"):  # each scores as the run's own validation did
         [log] = Path(run.lower()).glob("*/vis_data/scalars.json")
         validated = json.loads(log.read_text().splitlines()[-1])["mIoU"]
         assert float(table["mIoU"][run]) == pytest.approx(validated, abs=1)

@@ -172,7 +172,10 @@ def test_a_missing_extra_is_named(model_file, out, monkeypatch):
 
 
 def test_the_rigs_own_car_gets_no_label(model_file, tmp_path):
-    export_onnx(model_file, tmp_path / "kitti.onnx", sensor="semantickitti")
+    sensor = dict(
+        preset="semantickitti", intensity_scale=1, body=[-1.8, -1.65, -1, 2.7, 1.55, -0.3]
+    )
+    export_onnx(model_file, tmp_path / "kitti.onnx", sensor=sensor)
     bonnet_and_road = np.array([[2, 0, -0.8, 0.5], [6, 0, -1.7, 0.5]], np.float32)
     session = onnxruntime.InferenceSession(tmp_path / "kitti.onnx")
     labels, confidence = session.run(None, {"points": bonnet_and_road})

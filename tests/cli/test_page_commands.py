@@ -96,6 +96,8 @@ def follow(rpvnet):
     def run(words):
         if words[0] == "curate":  # the simulator's exact masks stand in for a downloaded model's
             words += ["--masks", f"{words[1]}/masks"]
+        if words[0] == "view":  # which would serve until it is interrupted
+            words += ["--out", "view.rrd"]
         return shorten(rpvnet, words) if words[0] in ("train", "test") else rpvnet(*words)
 
     def follow(page, swaps=()):
@@ -111,6 +113,7 @@ def raw_ids(path):
 
 def test_the_readme(follow):
     pytest.importorskip("onnxruntime")
+    pytest.importorskip("rerun")
     follow("README.md")
     assert len(laspy.read("map.laz")) > 1000 and Path("model.onnx").is_file()
     for code in blocks("README.md", "python"):
@@ -124,7 +127,12 @@ def test_the_starter_page(follow):
 
 def test_the_segment_page(follow, rpvnet, monkeypatch):
     page, names = "docs/segment.md", {}
+    Path("training/velodyne").mkdir(parents=True)
+    Path("training/label_2").mkdir()
+    shutil.copy("scan.bin", "training/velodyne/boxed.bin")
+    Path("training/label_2/boxed.txt").write_text("0 0 0 200 200 200 0 Truck")
     follow(page)
+    assert np.mean(raw_ids("out/boxed.label") == 18) > 0.99
     assert Path("log/drive.mcap").is_file() and Path("out/a.png").is_file()
     assert (raw_ids("out/drive/points/000001.label") >> 16).any()
     exec(blocks(page, "python")[0], names)
@@ -143,8 +151,11 @@ def test_the_drives_page(rpvnet):
     drive = Drive(sweeps=2, columns=180, image_size=(32, 18), traffic=True)
     write_log("drive.bag", drive.messages(masks=Path("masks")))
     drive.write_sequence(Path("sequences/04"))
-    segment, map_, curate = lines("docs/drives.md", "rpvnet")
-    rpvnet(*segment)
+    segment, map_, curate, index, map_of_index = lines("docs/drives.md", "rpvnet")
+    for words in (segment, index, map_of_index):
+        rpvnet(*words)
+    Path("map.laz").unlink()
+    Path("map.png").unlink()
     rpvnet(*map_)
     assert "that were carried" in rpvnet(*curate, "--masks", "masks")
     assert any(Path("out").glob("drive*.mcap")) and len(laspy.read("map.laz")) > 1000

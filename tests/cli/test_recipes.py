@@ -141,7 +141,7 @@ def test_an_edited_and_reordered_ply_is_what_is_trained_on(recipe, streets):
     np.savetxt("guessed/0.ply", rows, "%f", header="\n".join([*header, "end_header"]), comments="")
 
     next(commands)
-    corrected, guessed = trained_on("run")
+    corrected, guessed, _ = trained_on("run")  # none is held out, to be scored by agreement
     assert np.array_equal(corrected, truth)
     assert np.array_equal(guessed, np.fromfile("guessed/1.label", "u4"))
 

@@ -17,10 +17,10 @@ from nuscenes.eval.lidarseg.evaluate import LidarSegEval
 from PIL import Image
 from sklearn.metrics import jaccard_score
 
+from rpvnet_plugin.apis.scoring import score
 from rpvnet_plugin.datasets import NuScenesScans
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.evaluation import tables
-from rpvnet_plugin.evaluation.comparison import Comparison
 from rpvnet_plugin.evaluation.scores import Scores
 from tests.fixtures.folders import (
     CLASSES,
@@ -41,7 +41,7 @@ def here(tmp_path, monkeypatch):
 
 
 def scores(truth, run, classes=CLASSES, split=None):
-    return Comparison(Path(truth), {"run": Path(run)}, classes, split).score()["run"]
+    return score(Path(truth), {"run": Path(run)}, classes, split)["run"]
 
 
 def test_the_pages_comparison_gives_what_test_does(rpvnet, kitti):
@@ -186,3 +186,100 @@ def test_names_stay_text_in_every_table(name):
     assert not set(re.sub(r"\\text\w+\{\}|\\[&%$#_{}]|\{[\[*]\}", "", row)) & set(
         r"\&%$#_{}~^<>|[*"
     )
+
+
+def write_pair(truth, predicted, run="run"):
+    """One scan of sequence 08, and a run's prediction for it."""
+    points = np.random.default_rng(0).uniform(1, 20, (len(truth), 4)).astype("f4")
+    save(Path("data/sequences/08/velodyne/000000.bin"), points=points)
+    save(Path("data/sequences/08/labels/000000.label"), np.uint32(truth))
+    save(Path(run, "sequences/08/predictions/000000.label"), np.uint32(predicted))
+
+
+def test_runs_of_one_name_are_pooled(rpvnet):
+    truth = np.repeat([10, 40], 30)
+    for run, hits in (("a", 30), ("b", 15), ("c", 24)):
+        write_pair(truth, np.repeat([10, 40], [hits, 60 - hits]), run)
+    printed = rpvnet("score", "data", "Ours=a", "Ours=b", "Ours=c", "Other=b", "--out", "paper")
+    assert re.search(r"^car +76.7 ± 25.2 +50.0$", printed, re.MULTILINE)
+    assert "car,76.667,25.166,50.000" in Path("paper/scores.csv").read_text()
+    assert r"\textbf{76.7 $\pm$ 25.2}" in Path("paper/scores.tex").read_text()
+
+
+def test_panoptic_quality_follows_the_benchmarks_rules():
+    # Two cars, of which one is found at IoU 0.8; a road; and a false person of under 50 points.
+    truth = np.repeat([10 | 1 << 16, 10 | 2 << 16, 40], 100)
+    write_pair(truth, np.repeat([10 | 7 << 16, 30 | 1 << 16, 40], [80, 40, 180]))
+    found = score(Path("data"), {"run": Path("run")}, instances=True)["run"].overall
+    car, road = 0.8 / 1.5, 100 / 180
+    assert found["PQ"] == pytest.approx(100 * (car + road) / 19)
+    assert found["PQ_things"] == pytest.approx(100 * car / 8)
+
+
+def test_the_multi_scan_task_counts_absent_classes_as_zero():
+    write_pair(*[np.repeat([10, 252, 40], 20)] * 2)
+    found = scores("data", "run", "semantickitti-multiscan")
+    assert found.overall["mIoU"] == pytest.approx(100 * 3 / 25)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "cause"), [([0] * 12, "no class at all"), (range(12), "class indices")]
+)
+def test_predictions_that_are_no_raw_ids_are_refused_by_their_cause(predicted, cause):
+    write_pair(np.repeat([10, 40, 70], 20), np.repeat(predicted, 5))
+    with pytest.raises(InputError, match=cause):
+        scores("data", "run", None)
+
+
+def test_pointcepts_predictions_are_found():
+    write_pair(truth := np.repeat([10, 40], 30), truth)
+    save(Path("pointcept/08_000000_pred.npy"), np.repeat([10, 40], [15, 45]))
+    assert scores("data", "pointcept", None).iou["car"] == 50
+
+
+def test_a_class_files_split_may_name_absent_sequences(rpvnet):
+    write_pair(np.repeat([10, 252], 30), np.repeat([9, 251], 30))
+    Path("mos.yaml").write_text(
+        "labels: {0: unlabeled, 9: static, 10: car, 251: moving, 252: moving-car}\n"
+        "learning_map: {0: 0, 9: 1, 10: 1, 251: 2, 252: 2}\n"
+        "learning_map_inv: {0: 0, 1: 9, 2: 251}\n"
+        "learning_ignore: {0: true, 1: false, 2: false}\n"
+        "split: {train: [0, 1], valid: [8], test: [11]}\n"
+    )
+    assert scores("data", "run", "mos.yaml").iou == dict(static=100, moving=100)
+    for name in "ab":
+        save(Path(f"own/{name}.bin"))
+        save(Path(f"own/{name}.label"), np.full(len(POINTS), 9, "u4"))
+    assert "names none of" in rpvnet("index", "own", "--classes", "mos.yaml", "--out", "index")
+    assert re.findall("train|val", Path("index/dataset.csv").read_text()) == ["train", "val"]
+
+
+def test_a_work_folder_is_scored_on_scans_that_it_did_not_learn(rpvnet, weights, simulated_kitti):
+    rpvnet("segment", simulated_kitti / "sequences/08/velodyne", "--model", weights, "--out", "run")
+    found = score(simulated_kitti, {"folder": weights.parent, "files": Path("run")})
+    assert found["folder"] == found["files"] and found["files"].overall["mIoU"] > 0
+    with pytest.raises(InputError, match="was trained on"):
+        scores(weights.parent.parent, weights.parent, "semantickitti")
+
+
+@pytest.mark.parametrize("tool", ["supervisely", "segments"])
+def test_labels_may_be_an_annotation_tools_json(tool):
+    if tool == "supervisely":
+        scan, file = "data/pointcloud/0.pcd", Path("data/ann/0.pcd.json")
+        shapes = [dict(indices=np.flatnonzero(raw == TRUE).tolist()) for raw in (1, 2, 3)]
+        content = dict(
+            objects=[dict(key=name, classTitle=name.upper()) for name in "abc"],
+            figures=[
+                dict(objectKey=name, geometryType="point_cloud", geometry=shape)
+                for name, shape in zip("abc", shapes)
+            ],
+        )
+    else:
+        scan, file = "data/0.pcd", Path("data/0.json")
+        objects = [dict(id=10 + raw, category_id=raw) for raw in (1, 2, 3)]
+        content = dict(annotations=objects, point_annotations=(10 + TRUE).tolist())
+    save(Path(scan))
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(content))
+    save(Path("run/0.label"), TRUE)
+    assert scores("data", "run").iou == dict(a=100, b=100, c=100)

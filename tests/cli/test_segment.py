@@ -362,7 +362,7 @@ def test_other_scans_are_read_and_written_while_the_model_runs(
 @pytest.mark.parametrize("suffix", ["ply", "pcd", "laz"])
 def test_large_ids_and_empty_scans_come_back(segmenter, street, tmp_path, suffix, monkeypatch):
     large = Taxonomy.load({name: 300 + n for n, name in enumerate(segmenter.taxonomy.names)})
-    monkeypatch.setattr(segmenter.model, "taxonomy", large)
+    monkeypatch.setattr(segmenter, "taxonomy", large)
     for points in (street[:0], street[::8]):
         result = segmenter(points)
         writers.WRITERS[suffix](result, path := tmp_path / f"0.{suffix}")

@@ -52,7 +52,7 @@ def test_a_partial_download_uses_the_scans_that_have_labels(kitti):
         ("", dict(split="valid"), "unknown split 'valid'"),
         ("", dict(split=[3]), r"no velodyne/\*.bin .*sequences 03"),
         ("", dict(split="test"), "none of the 2 scans .* has labels"),
-        ("", dict(label_root="curated"), "such as curated/sequences/00/labels/000000.label"),
+        ("", dict(label_root="curated"), "curated is not a folder"),
         ("", dict(every=0), "every=0"),
     ],
 )

@@ -62,8 +62,8 @@ def test_figures_equal_scikit_learns(seed, absent):
     assert [figures[f"IoU/{name}"] for name in "abc"] == pytest.approx(iou(True))
     assert figures["mIoU"] == pytest.approx(iou(True).sum() / classes)
     assert figures["pair"] == pytest.approx(iou(True)[[0, 2]].mean())
-    assert figures["mIoU/0-10m"] == pytest.approx(iou(~far).sum() / classes)
-    assert figures["mIoU/10m+"] == pytest.approx(iou(far).sum() / classes)
+    assert figures["mIoU/0-10m"] == pytest.approx(iou(~far).mean())
+    assert figures["mIoU/10m+"] == pytest.approx(iou(far).mean())
     assert figures["accuracy"] == pytest.approx(100 * np.mean((truth == labels)[truth < 4]))
 
 

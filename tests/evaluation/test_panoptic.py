@@ -5,6 +5,7 @@ import torch
 from rpvnet_plugin.apis.training import RunOptions, evaluate
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.evaluation import PanopticQuality
+from rpvnet_plugin.evaluation.panoptic import COUNTS, count_segments
 from rpvnet_plugin.sources.options import DataOptions
 from rpvnet_plugin.structures import Taxonomy
 
@@ -41,3 +42,12 @@ def test_a_test_run_reports_it_beside_the_iou(small_config, weights, simulated_k
     options = RunOptions(DataOptions(simulated_kitti), tmp_path)
     found = evaluate(str(small_config), str(weights), options, instances=True)
     assert 0 < found["PQ"] < 100 and "PQ/car" in found and "mIoU" in found
+
+
+@pytest.mark.parametrize(("classes", "misses"), [("semantickitti", 0), ("nuscenes", 1)])
+def test_each_benchmark_has_its_least_size(classes, misses):
+    taxonomy = Taxonomy.load(classes)
+    car = taxonomy.names.index("car")
+    true = taxonomy.to_raw(np.full(20, car)) | 1 << 16
+    counts = count_segments(taxonomy.to_raw(np.full(20, car + 1)), true, taxonomy)
+    assert counts[COUNTS.index("pan_fn"), car] == misses

@@ -183,8 +183,7 @@ def test_a_class_files_split_names_folders_or_lists(index):
     put(Path("classes.yaml"), table + "{train: [2, 8], valid: [0], test: mine.lst}")
     assert splits(index()) == {"00/8": "val", "01/0": "test", "02/0": "train", "03/0": "unused"}
     put(Path("classes.yaml"), table + "{train: [8], valid: [9]}")
-    with pytest.raises(InputError, match="lists '8' for 'train', which names no scan"):
-        index()
+    assert sorted(splits(index()).values()) == ["train", "train", "train", "val"]  # as with none
 
 
 def test_val_settles_a_doubtful_name(index):

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.distance import pdist
 
 from rpvnet_plugin.errors import InputError
-from rpvnet_plugin.io.results.pictures import _palette, draw_errors, draw_scan
+from rpvnet_plugin.io.results.pictures import draw_errors, draw_scan
 from rpvnet_plugin.structures import Taxonomy, Vocabulary
 
 
@@ -124,13 +124,13 @@ def test_the_benchmarks_layout_gives_its_learnt_classes(tmp_path):
     taxonomy = load(
         tmp_path,
         "labels: {0: unlabeled, 1: outlier, 13: bus, 20: vehicle, 40: road}\n"
-        "color_map: {20: [255, 0, 1]}\n"
+        "color_map: {20: [255, 90, 1]}\n"
         "learning_map: {0: 0, 1: 0, 13: 2, 20: 2, 40: 1}\n"
         "learning_map_inv: {0: 0, 1: 40, 2: 20}\n"
         "learning_ignore: {0: True, 1: False, 2: False}\n",
     )
     assert (taxonomy.names, taxonomy.raw_ids) == (("road", "vehicle"), ((40,), (20, 13)))
-    assert taxonomy.ignored_ids == (0, 1) and taxonomy.colors[1] == (1, 0, 255)
+    assert taxonomy.ignored_ids == (0, 1) and taxonomy.colors[1] == (1, 90, 255)
 
 
 def test_the_benchmarks_own_file_gives_the_shipped_classes(sample_data):
@@ -216,4 +216,12 @@ def test_a_table_of_classes(tmp_path):
 
 def test_a_picture_tells_every_class_of_a_benchmark_apart():
     for name in ("semantickitti", "nuscenes"):
-        assert pdist(_palette(Taxonomy.load(name).colors)).min() > 40
+        assert pdist(Taxonomy.load(name).colors).min() > 40
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 255)] * 3), min_size=2, max_size=12))
+def test_any_stated_colours_end_up_apart_and_stay_so_when_stored(colors):
+    classes = {f"c{n}": dict(id=n + 1, color=list(rgb)) for n, rgb in enumerate(colors)}
+    taxonomy = Taxonomy.load(dict(classes=classes))
+    assert pdist(taxonomy.colors).min() > 15 and np.max(taxonomy.colors, axis=1).min() >= 60
+    assert Taxonomy.load(taxonomy.to_dict()) == taxonomy

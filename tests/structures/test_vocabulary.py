@@ -39,14 +39,14 @@ def test_a_phrase_takes_its_class_rules_and_a_new_word_none():
 
 
 def test_what_the_user_states_wins():
-    car = dict(phrases=["taxi"], height=[None, None], thing=False, color=[1, 2, 3])
+    car = dict(phrases=["taxi"], height=[None, None], thing=False, color=[1, 200, 3])
     classes = dict(car=car, road=None, tarmac=dict(phrases=["asphalt"], color=COLORS["road"]))
     words = Vocabulary.load(dict(classes=classes, background=["highway"]))
     assert words.concepts[0] == replace(CONCEPTS["car"], phrases=("taxi",), height=ANY)
     assert not words.taxonomy.things and words.background == ("highway",)
     assert not {"asphalt", "highway"} & set(words.concepts[1].phrases)
     own, road, _ = words.taxonomy.colors
-    assert own == (1, 2, 3) and road != COLORS["road"]
+    assert own == (1, 200, 3) and road != COLORS["road"]
 
 
 def test_no_list_of_known_words_shares_a_phrase_or_a_colour():

@@ -7,7 +7,6 @@ import logging
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from mmcv.transforms import BaseTransform
 from mmdet3d.registry import TRANSFORMS
 from mmengine.logging import print_log
@@ -174,4 +173,6 @@ def _pixels(around: np.ndarray, up: np.ndarray) -> np.ndarray:
 
 def _first_of_each(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Of the `rows` that share a key, keep the one that is listed first."""
+    import pandas as pd  # slow to import
+
     return rows[~pd.Series(keys[rows]).duplicated().to_numpy()]

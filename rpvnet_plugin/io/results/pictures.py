@@ -1,7 +1,6 @@
 """Pictures of labelled scans and maps, as PNG files. They need no display."""
 
 from collections.abc import Mapping, Sequence
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +17,6 @@ LEGEND_ROWS = 24
 FARTHEST = 1000.0  # metres
 MOST_DRAWN = 4_000_000  # of a map's points
 SPARSE = 40_000  # points; fewer are drawn larger
-LEAST_CONTRAST = 43  # between two classes' colours, as a distance in RGB
-SPARE_COLORS = np.array(list(product((60, 160, 255), repeat=3))[1:])
 PAGE, PANEL, GRID = (24, 26, 33), (11, 12, 16), (44, 48, 60)
 TEXT, FAINT = (228, 231, 238), (140, 147, 162)
 PALE, WRONG = (205, 205, 205), (220, 20, 20)  # on white
@@ -43,7 +40,7 @@ def draw_map(
     path: Path, points: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy, route: np.ndarray
 ) -> None:
     """Draw a map's (N, 3+) labelled points from above, with the sensor's (T, 3) `route`."""
-    palette = _palette(taxonomy.colors)
+    palette = np.array(taxonomy.colors)
     page = Image.new("RGB", (RANGE_SIZE[0] + 2 * MARGIN, TOP_SIZE[1] + 2 * MARGIN), PAGE)
     step = len(points) // MOST_DRAWN + 1
     xyz, colors = points[::step, :3], palette[labels[::step]]
@@ -128,7 +125,7 @@ def _draw(
 ) -> None:
     shown = (labels >= 0) & (labels < len(names)) & has_return(points, FARTHEST)
     xyz, labels = points[shown, :3], labels[shown]
-    palette = _palette(colors)
+    palette = np.array(colors)
 
     size = (RANGE_SIZE[0] + 2 * MARGIN, TOP_SIZE[1] + RANGE_SIZE[1] + 3 * MARGIN)
     page = Image.new("RGB", size, PAGE)
@@ -138,19 +135,6 @@ def _draw(
     _legend(page, names, palette, np.bincount(labels, minlength=len(names)))
     with atomic_path(path) as partial:
         page.save(partial, "PNG", compress_level=1)
-
-
-def _palette(colors: Sequence[tuple[int, int, int]]) -> np.ndarray:
-    """Colours that show on a dark page, and that differ clearly while spare ones last."""
-    palette = np.array(colors, np.float32)
-    palette += (70 - palette @ (0.3, 0.59, 0.11)).clip(0)[:, None]
-    palette = palette.clip(0, 255)
-    for index in range(1, len(palette)):
-        if np.linalg.norm(palette[:index] - palette[index], axis=1).min() < LEAST_CONTRAST:
-            room = np.linalg.norm(SPARE_COLORS[:, None] - palette, axis=2).min(axis=1)
-            if room.max() >= LEAST_CONTRAST:
-                palette[index] = SPARE_COLORS[room.argmax()]
-    return palette
 
 
 def _framing(xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -22,9 +22,13 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from ...errors import InputError
+from ...structures import Taxonomy
 from ...structures.tables import find_separator, read_lines
 from ..atomic import atomic_path
 from ..checksum import crc32
+from ..scans.labels import field_labels
+from ..scans.readers import read_scan
 from .older_records import read_curation_record, read_hidden_records
 
 RECORD = "results.csv"
@@ -68,6 +72,7 @@ class Result:
     licence: str | None = None  # of the model that made its labels
     measures: Mapping[str, str] = field(default_factory=dict)  # the cells of MEASURES
     edited: bool = False  # the file has changed since it was written
+    corrected: bool = False  # and so have its labels
 
 
 class _Entry(NamedTuple):
@@ -104,8 +109,11 @@ class Record:
             results = self._results.get(name)
         if results is None:
             older = read_curation_record(self.root, name)
-            return older and Result("curate", details=older[0], edited=older[1])
-        return results.get(crc32(path)) or replace([*results.values()][-1], edited=True)
+            return older and Result("curate", details=older[0], edited=older[1], corrected=older[1])
+        if unchanged := results.get(crc32(path)):
+            return unchanged
+        last = [*results.values()][-1]
+        return replace(last, edited=True, corrected=not _has_labels(path, last.details))
 
     def add(self, name: str, checksum: int, result: Result) -> None:
         """Call this before the file takes its name, so that no result is ever unrecorded."""
@@ -151,7 +159,7 @@ class ResultFinder:
     def __call__(self, path: Path) -> Result | None:
         """Look up `path`. Returns None if none of the commands wrote it."""
         found = (result for _, result in self.records_of(path))
-        return min(found, key=lambda result: result.edited, default=None)
+        return min(found, key=lambda result: (result.corrected, result.edited), default=None)
 
     def records_of(self, path: Path) -> Iterator[tuple[Path, Result]]:
         """Each output folder that knows the file, and what it knows."""
@@ -170,9 +178,29 @@ class ResultFinder:
         return self._above[folder]
 
     def is_unedited(self, path: Path) -> bool:
-        """Whether `path` is a result of ours, just as it was written."""
+        """Whether `path` is a result of ours, with the labels that it was written with."""
         result = self(path)
-        return result is not None and not result.edited
+        return result is not None and not result.corrected
+
+
+def summarise_labels(raw: np.ndarray, taxonomy: Taxonomy) -> dict[str, Any]:
+    """Make the details by which a cloud's (N,) labels are recognised after an editor has saved it.
+
+    They hold the number of points of each id, which no order of the rows changes.
+    """
+    return dict(none_id=taxonomy.none_id, counts=_checksum_counts(raw, taxonomy.none_id))
+
+
+def _checksum_counts(raw: np.ndarray, none_id: int) -> int:
+    return zlib.crc32(np.bincount(raw[raw != none_id].astype(np.uint16)).astype("<i8").data)
+
+
+def _has_labels(path: Path, details: Mapping[str, Any]) -> bool:
+    """Whether a cloud still has the labels that `summarise_labels` saw."""
+    with suppress(InputError):
+        if "none_id" in details and (raw := field_labels(read_scan(path))) is not None:
+            return _checksum_counts(raw, details["none_id"]) == details["counts"]
+    return False
 
 
 def spell_time(seconds: float | None) -> str:

@@ -4,6 +4,7 @@ import csv
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from ...errors import InputError
 from ...structures import Segmentation
 from ...structures.labelled_cloud import as_records
 from ...structures.sensor import rotation_matrix
-from ...structures.tables import as_cell
+from ...structures.tables import as_cell, read_table
+from ..scans.readers import read_scan
 
 PLY_TYPES = {"float32": "float", "uint8": "uchar", "uint16": "ushort", "uint32": "uint"}
+CLOUDS = ("ply", "pcd", "laz")  # the formats that editors open
 LAS_STEP = 0.001  # of the scan's unit; LAS stores coordinates as 32-bit multiples of a step
 LAS_WITH_COLOR = 7  # the first point format with both colour and 8 bits for the class
 LAS_FULL = 65535  # intensity or colour
@@ -25,8 +28,9 @@ OBJECT_COLUMNS = (
 
 def _write_label(result: Segmentation, path: Path) -> None:
     raw = result.raw_ids
-    if result.instances is not None:
-        raw |= result.instances.astype(np.uint32) << 16
+    if result.instances is not None:  # the benchmarks score poles and trunks as one segment each
+        is_movable = result.taxonomy.table(result.taxonomy.movable)[result.labels]
+        raw |= (result.instances * is_movable).astype(np.uint32) << 16
     path.write_bytes(raw.astype("<u4", copy=False).data)
 
 
@@ -118,6 +122,33 @@ def write_objects(result: Segmentation, path: Path) -> None:
             figures = (each.score, *each.box.tolist(), *each.velocity.tolist())
             cells = ("" if math.isnan(figure) else f"{figure:.3f}" for figure in figures)
             table.writerow([each.id, as_cell(each.name), *cells])
+
+
+class Box(NamedTuple):
+    """The part of a `FoundObject` that its table holds."""
+
+    id: int
+    name: str
+    box: np.ndarray
+    velocity: np.ndarray
+
+
+def read_objects(path: Path) -> list[Box]:
+    objects = []
+    for _, row in read_table(path, dict(zip(OBJECT_COLUMNS, OBJECT_COLUMNS)), {*OBJECT_COLUMNS}):
+        figures = np.array([row.get(name, "nan") for name in OBJECT_COLUMNS[3:]], float)
+        objects.append(Box(int(row["instance"]), row["class"], figures[:7], figures[7:]))
+    return objects
+
+
+def read_confidence(labels: Path) -> np.ndarray | None:
+    """Read the (N,) confidences in a result of any format beside `labels`, if there is one."""
+    for path in filter(Path.is_file, (labels.with_suffix(f".{s}") for s in ("npy", *CLOUDS))):
+        if path.suffix != ".npy":
+            return read_scan(path).column("confidence")
+        if "confidence" in ((rows := np.load(path)).dtype.names or ()):
+            return rows["confidence"]
+    return None
 
 
 def check_formats(formats: Sequence[str], known: Sequence[str]) -> list[str]:

@@ -1,19 +1,19 @@
-"""A bag's labelled clouds as a ROS 2 log in one MCAP file, for RViz and Foxglove."""
+"""A drive's labelled clouds as a ROS 2 log in one MCAP file, for RViz and Foxglove."""
 
 import json
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ...structures import Segmentation, Taxonomy
 from ...structures.cloud_message import stamp_of
 from ...structures.labelled_cloud import labelled_cloud
-from ...structures.scan import Recorded
 from .bags import POINT_CLOUD, Bag, Message
 from .markers import MARKERS, object_markers
 from .types import (
@@ -26,9 +26,10 @@ from .types import (
     ros2_types,
 )
 
-Encoded = tuple[memoryview, memoryview | None]  # a cloud, and its markers
+Encoded = list[tuple[str, str, int, memoryview]]  # messages: a topic, a type, a time and the data
 
 TEXT = "std_msgs/msg/String"
+POINTS, SENSOR_FRAME, WORLD_FRAME = "/points", "lidar", "map"  # in a folder's log
 CLASSES_TOPIC = "/rpvnet/classes"
 UNLIMITED = dict(sec=0, nsec=0)
 # The quality of service by which a viewer that starts late still gets a message. It is spelled in
@@ -79,16 +80,14 @@ class LabelledLog:
         data = ros2_types().serialize_cdr(content, kind)
         self._copies.append((topic.name, kind, message.log_time, data))
 
-    def add_cloud(self, message: Recorded, data: Encoded) -> None:
-        """Write `encode_result`'s messages in the place of `message`."""
-        self.add_copies(until=message.log_time)
-        if CLASSES_TOPIC not in self._channels:
-            text = ros2_types().serialize_cdr(new_message(TEXT, self._classes), TEXT)
-            self._write(CLASSES_TOPIC, TEXT, message.log_time, text)
-        cloud, markers = data
-        self._write(message.topic, POINT_CLOUD, message.log_time, cloud)
-        if markers is not None:
-            self._write(f"{message.topic}/objects", MARKERS, message.log_time, markers)
+    def add_cloud(self, messages: Encoded) -> None:
+        """Write `encode_result`'s messages."""
+        for topic, kind, time, data in messages:
+            self.add_copies(until=time)
+            if CLASSES_TOPIC not in self._channels:
+                text = ros2_types().serialize_cdr(new_message(TEXT, self._classes), TEXT)
+                self._write(CLASSES_TOPIC, TEXT, time, text)
+            self._write(topic, kind, time, data)
 
     def add_copies(self, until: float) -> None:
         """Write those that were recorded up to a time, in nanoseconds."""
@@ -128,22 +127,51 @@ def copied_topics(bag: Bag, images: bool) -> list[str]:
     return [name for name, topic in bag.topics.items() if topic.kind in kinds]
 
 
-def encode_result(result: Segmentation) -> Encoded:
-    """A message's result as a serialised PointCloud2, and any objects as markers."""
+def encode_result(
+    result: Segmentation, time: float | None, pose: Sequence[float] | None
+) -> Encoded:
+    """Serialise a PointCloud2 and any objects' markers. Only a file needs its time and its pose."""
+    scan, messages = result.scan, []
+    if scan.recorded:
+        topic, log_time = scan.recorded.topic, scan.recorded.log_time
+        header = _ros2_header(scan.message.header)
+    else:
+        topic, log_time = POINTS, max(round((time or 0) * 1e9), 0)
+        header = _make_header(log_time, SENSOR_FRAME)
+        if pose:
+            messages.append(
+                ("/tf", TRANSFORMS, _make_transforms(log_time, np.reshape(pose, (3, 4))))
+            )
     classes = ros2_types().types[POINT_CLOUD], ros2_types().types["sensor_msgs/msg/PointField"]
-    header = _ros2_header(result.scan.message.header)
-    cloud = labelled_cloud(result.scan, result.cloud_fields(), header, *classes, np.empty(0))
+    cloud = labelled_cloud(scan, result.cloud_fields(), header, *classes, np.empty(0))
+    messages.append((topic, POINT_CLOUD, cloud))
+    if result.instances is not None:
+        header = replace(header, frame_id=(scan.frame or header.frame_id).lstrip("/"))  # the boxes'
+        messages.append((f"{topic}/objects", MARKERS, object_markers(result, header)))
     encode = ros2_types().serialize_cdr
-    if result.instances is None:
-        return encode(cloud, POINT_CLOUD), None
-    header = replace(header, frame_id=str(result.scan.frame).lstrip("/"))  # that of the boxes
-    return encode(cloud, POINT_CLOUD), encode(object_markers(result, header), MARKERS)
+    return [(topic, kind, log_time, encode(content, kind)) for topic, kind, content in messages]
+
+
+def _make_transforms(stamp: int, pose: np.ndarray) -> Any:
+    rotation = scipy.spatial.transform.Rotation.from_matrix(pose[:, :3]).as_quat()
+    parts = zip(("Vector3", "Quaternion"), (pose[:, 3], rotation))
+    fields = (new_message(f"geometry_msgs/msg/{kind}", *values) for kind, values in parts)
+    link = (
+        _make_header(stamp, WORLD_FRAME),
+        SENSOR_FRAME,
+        new_message("geometry_msgs/msg/Transform", *fields),
+    )
+    return new_message(TRANSFORMS, [new_message("geometry_msgs/msg/TransformStamped", *link)])
+
+
+def _make_header(stamp: int, frame: str) -> Any:
+    time = new_message("builtin_interfaces/msg/Time", *divmod(stamp, 10**9))
+    return new_message("std_msgs/msg/Header", time, frame)
 
 
 def _ros2_header(header: Any) -> Any:
     """Without ROS 1's sequence number, or a frame's leading slash, which tf2 refuses."""
-    stamp = new_message("builtin_interfaces/msg/Time", *divmod(stamp_of(header), 10**9))
-    return new_message("std_msgs/msg/Header", stamp, header.frame_id.lstrip("/"))
+    return _make_header(stamp_of(header), header.frame_id.lstrip("/"))
 
 
 def _with_ros2_frames(stamped: Any) -> Any:

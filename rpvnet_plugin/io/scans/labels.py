@@ -1,5 +1,7 @@
 """A scan's labels: from a file of ids, from a field of its own, or from an edited copy of it."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,18 +9,19 @@ import numpy as np
 from ...errors import InputError
 from ...geometry.neighbours import k_nearest
 from ...geometry.returns import has_return
-from ...structures import Scan
+from ...structures import Scan, Taxonomy
 from ...structures.columns import label_column, whole_numbers
 from .readers import is_scan_file, read_scan, reading
 
 NO_LABEL = 0xFFFF  # the raw id -1
 UNCLASSIFIED = 1  # LAS's class for points that nobody has classified
 SAME_PLACE = 1e-3  # as a share of the median range; more than any format's rounding
-MIN_MATCHED = 0.9  # the share of an edited cloud's points that must be found in its scan
+MIN_MATCHED = 0.9  # the share of the smaller cloud's points that must be found in the other
+MOST_JSON_BYTES = 1 << 28
 INTEGERS = {1: "u1", 2: "<u2", 4: "<u4", 8: "<i8"}  # by the bytes for each point
 
 
-def labels_of(path: Path, scan: Scan, field: str | None = None) -> np.ndarray | None:
+def labels_of(path: Path, scan: Scan, field: str | None, taxonomy: Taxonomy) -> np.ndarray | None:
     """The (N,) raw ids of `scan`, from a label file or a cloud. None if that holds no labels.
 
     Args:
@@ -28,6 +31,8 @@ def labels_of(path: Path, scan: Scan, field: str | None = None) -> np.ndarray | 
         return field_labels(scan, field)
     if not path.stat().st_size:  # a labelling tool created it, and nobody has labelled yet
         return None
+    if path.suffix.lower() == ".json":
+        return _read_annotations(path, len(scan), taxonomy)
     if path.suffix.lower() == ".bin" or not is_scan_file(path):
         return read_labels(path, len(scan), field)
     cloud = read_scan(path)
@@ -37,7 +42,7 @@ def labels_of(path: Path, scan: Scan, field: str | None = None) -> np.ndarray | 
             f"{path} has no labels, and other rows than {scan.source} of the same name; "
             "export it again with its field `label`, or move it away"
         )
-    return None if labels is None else _by_position(labels, cloud, scan)
+    return None if labels is None else match_by_position(labels, cloud, scan)
 
 
 def read_labels(
@@ -66,6 +71,34 @@ def read_labels(
     if values.size != num_points:
         raise InputError(f"{path} holds {values.size:,} values; its scan needs {num_points:,}")
     return whole_numbers(values.ravel(), str(path))
+
+
+def is_annotation_file(path: Path) -> bool:
+    """Whether it is JSON with the classes of points, as Supervisely or Segments.ai exports it."""
+    is_json = path.suffix.lower() == ".json" and path.stat().st_size < MOST_JSON_BYTES
+    return is_json and bool(re.search(b'"point_(annotations|cloud)"', path.read_bytes()))
+
+
+def _read_annotations(path: Path, num_points: int, taxonomy: Taxonomy) -> np.ndarray:
+    raw = np.full(num_points, NO_LABEL, np.uint32)
+    ids = {name.lower(): each[0] for name, each in zip(taxonomy.names, taxonomy.raw_ids)}
+    try:
+        content = json.loads(path.read_bytes())
+        if "point_annotations" in content:
+            classes = {each["id"]: each["category_id"] for each in content["annotations"]}
+            raw[:] = [classes.get(each, NO_LABEL) for each in content["point_annotations"]]
+        else:
+            names = {each["key"]: each["classTitle"].lower() for each in content.get("objects", ())}
+            for each in (
+                f for f in content.get("figures", ()) if f["geometryType"] == "point_cloud"
+            ):
+                raw[each["geometry"]["indices"]] = ids[names[each["objectKey"]]]
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise InputError(
+            f"{path} does not fit the scan's {num_points:,} points and the classes "
+            f"'{taxonomy.name}' ({error!r}); check --classes, or export it again"
+        ) from None
+    return raw
 
 
 def _read_raw(path: Path, num_points: int, width: int | None, column: str | None) -> np.ndarray:
@@ -114,7 +147,7 @@ def field_labels(cloud: Scan, field: str | None = None) -> np.ndarray | None:
     return None if is_las and (labels == UNCLASSIFIED).all() else labels
 
 
-def _by_position(labels: np.ndarray, cloud: Scan, scan: Scan) -> np.ndarray:
+def match_by_position(labels: np.ndarray, cloud: Scan, scan: Scan) -> np.ndarray:
     """The `labels` of `cloud`, for the rows of the `scan` of which it is a copy.
 
     An editor may have reordered, rounded or deleted its rows. Deleted rows get `NO_LABEL`.
@@ -129,7 +162,7 @@ def _by_position(labels: np.ndarray, cloud: Scan, scan: Scan) -> np.ndarray:
         return labels
     distances, nearest = map(np.ravel, k_nearest(scan.points[ours, :3], xyz, 1, reach))
     matched = np.isfinite(distances)
-    if matched.sum() < MIN_MATCHED * len(theirs):
+    if matched.sum() < MIN_MATCHED * min(len(theirs), len(ours)):
         raise InputError(
             f"only {matched.sum():,} of the {len(theirs):,} points of {cloud.source} are in "
             f"{scan.source}; export it without moving or scaling it, or move it away"

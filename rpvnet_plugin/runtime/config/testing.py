@@ -12,6 +12,7 @@ from ...datasets.transforms.loading import META_KEYS
 from ...errors import InputError
 from ...evaluation.panoptic import RAW_LABELS
 from ...structures import Taxonomy
+from .loading import nodes
 
 
 def with_tta(cfg: Config) -> Config:
@@ -38,7 +39,11 @@ def with_instances(cfg: Config) -> Config:
         raise InputError("--instances needs a test pipeline from LoadScan to PackScan")
     pack = {**steps[-1], "meta_keys": (*steps[-1].get("meta_keys", META_KEYS), RAW_LABELS)}
     dataset.pipeline = [steps[0], dict(type="LoadRawLabels"), *steps[1:-1], pack]
-    return _with_metric(cfg, dict(type="PanopticQuality"), "instances")
+    rules = nodes(cfg.test_evaluator)
+    is_official = any(
+        each.get("benchmark") or each.get("absent", "skip") != "skip" for each in rules
+    )
+    return _with_metric(cfg, dict(type="PanopticQuality", all_classes=is_official), "instances")
 
 
 def _with_metric(cfg: Config, metric: dict[str, Any], name: str) -> Config:

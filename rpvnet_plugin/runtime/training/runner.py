@@ -20,6 +20,7 @@ from ...checkpoints.catalog import find_weights
 from ...checkpoints.checkpoint import Checkpoint, latest_checkpoint
 from ...checkpoints.description import describe, differences
 from ...checkpoints.loading import init_weights, load_weights
+from ...datasets import FolderScans
 from ...datasets.base import ScanDataset, leaf_datasets
 from ...errors import InputError
 from ...evaluation import ScanVisualizer
@@ -47,6 +48,7 @@ OWN_HOOKS = {
     "plain_checkpoint": {"type": "PlainCheckpointHook"},
     "repeatable": {"type": "RepeatableHook"},
 }
+OPTIONAL_HOOKS = ("keep", "before_and_after")
 
 
 @RUNNERS.register_module()  # mmengine's own registry: mmdet3d's tools look nowhere else
@@ -114,7 +116,9 @@ class SegRunner(PlacedRunner):
     # Its parts
 
     def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
-        super().register_default_hooks({**(hooks or {}), **OWN_HOOKS})
+        # None turns a hook off, which mmengine allows only for its own.
+        wanted = {name: h for name, h in (hooks or {}).items() if h or name not in OPTIONAL_HOOKS}
+        super().register_default_hooks({**wanted, **OWN_HOOKS})
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
@@ -208,6 +212,10 @@ class SegRunner(PlacedRunner):
         if self._training:
             folder = OutputFolder(self._folder.path, "train")
             folder.protect([source])
+            for data in leaf_datasets(self.val_dataloader.dataset) if self._val_loop else ():
+                for row in data.index.rows if isinstance(data, FolderScans) else ():
+                    if name := row.kept_name():
+                        folder.offer(name, (data.root / row.labels).read_bytes())
             folder.offer(f"{source.stem}.py", self.cfg.pretty_text.encode())
 
     # Checkpoints

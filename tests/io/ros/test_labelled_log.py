@@ -231,8 +231,8 @@ def test_a_bad_sweep_is_left_out_but_a_bag_that_breaks_off_gives_no_log(run, swe
     "failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")]
 )
 def test_an_interrupted_log_leaves_nothing(run, sweeps, tmp_path, monkeypatch, failure):
-    def add_cloud(log, message, data, real=LabelledLog.add_cloud):
-        real(log, message, data)
+    def add_cloud(log, messages, real=LabelledLog.add_cloud):
+        real(log, messages)
         raise failure
 
     monkeypatch.setattr(LabelledLog, "add_cloud", add_cloud)
@@ -279,10 +279,10 @@ def test_topics_that_differ_by_a_slash_do_not_share_results(run, street, write_b
     assert contents(tmp_path / "out") == before
 
 
-def test_a_log_needs_a_bag(run, street, tmp_path):
+def test_a_lone_scan_makes_a_log_and_a_missing_bag_none(run, street, tmp_path):
     street.tofile(tmp_path / "0.bin")
-    with pytest.raises(InputError, match="0.bin is no bag.*--format pcd"):
-        run(tmp_path / "0.bin", "--format", "mcap")
+    assert run(tmp_path / "0.bin", "--format", "mcap").exit_code == 0
+    assert len(list(tmp_path.glob("out/*.mcap"))) == 1
     assert "no such file" in run(tmp_path / "absent.bag", "--format", "mcap").output
 
 

@@ -1,5 +1,6 @@
 import keyword
 import math
+import sys
 
 import pytest
 from hypothesis import example, given
@@ -94,3 +95,14 @@ def test_weights_under_a_key_that_nothing_reads_are_refused(key, weights, rpvnet
     for use in (*uses, f"{key} = None"):
         path.write_text(text + use)
         refuse_unread_weights(load_config(path))
+
+
+def test_a_config_inherits_a_projects_and_imports_a_module_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "beside_the_config.py").touch()
+    (tmp_path / "mine.py").write_text(
+        '_base_ = "rpvnet_plugin::projects/RPVNet/configs/sample/rpvnet-tiny_v.py"\n'
+        'custom_imports = dict(imports=["beside_the_config"])\n'
+    )
+    assert load_config(tmp_path / "mine.py").model == load_config("rpvnet-tiny_v").model
+    assert sys.modules.pop("beside_the_config")

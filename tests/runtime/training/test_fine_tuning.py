@@ -61,7 +61,7 @@ def my_data(tmp_path, monkeypatch):
 
 def test_the_pages_fine_tuning_is_tested_published_resumed_and_tuned_again(rpvnet, my_data):
     train, test, publish = commands("Fine-tuning")
-    assert "the head starts anew" in rpvnet(*train)
+    assert "1 of 2 keep their rows of the head" in rpvnet(*train)  # grass is terrain
     assert "Testing on 1 scan, 2.bin" in rpvnet(*test)
     assert "CC-BY-NC-SA-4.0" in rpvnet(*publish)
     assert load_model("mine.safetensors").taxonomy.names == ("grass", "tree")
@@ -72,7 +72,7 @@ def test_the_pages_fine_tuning_is_tested_published_resumed_and_tuned_again(rpvne
     assert "iter: 1" in rpvnet(*train, "train_cfg.max_iters=3", "--resume")
     assert Path("run/iter_3.pth").is_file()
     again = rpvnet("train", "mine.safetensors", "--data-root", "my_data", "--cfg-options", *QUICK)
-    assert "starts anew" not in again and "work_dirs/mine_finetune/iter_1.pth" in again
+    assert "other classes" not in again and "work_dirs/mine_finetune/iter_1.pth" in again
 
 
 def test_the_pages_added_module_starts_fresh_beside_the_pretrained_rest(
