@@ -11,8 +11,8 @@ Models:
     Config: configs/rpvnet/rpvnet-tiny.py
     Weights: weights/rpvnet-tiny.safetensors
     Metadata:
-      Training Data: SemanticKITTI (30 scans) and KITTI (141 model-labelled scans)
-      SHA256: 4af5200357e9333b02abf0c1523b4cffb171073a788affec9b749fa1b7dca7b9
+      Training Data: SemanticKITTI (37 scans), and 354 model-labelled scans of KITTI, nuScenes, Astyx HiRes2019 and Argoverse 2
+      SHA256: 82727ddbd4cd306cde8c5150f35bec4979b40ac071c07e77d65ef8384fa14bee
   - Name: rpvnet_semantickitti
     In Collection: RPVNet
     Config: configs/rpvnet/rpvnet_semantickitti.py

@@ -1,5 +1,5 @@
-# The bundled starter model: a narrow RPVNet, trained to tolerate other sensors. This is its recipe,
-# on SemanticKITTI's training split; docs/starter.md says which scans the bundled weights saw.
+# The bundled starter model: a narrow RPVNet, trained to tolerate other sensors. This trains it from
+# scratch on SemanticKITTI's training split. projects/Starter continues to the bundled weights.
 _base_ = [
     "../_base_/models/rpvnet.py",
     "../_base_/datasets/semantickitti.py",

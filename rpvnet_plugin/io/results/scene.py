@@ -41,7 +41,8 @@ class Scene:
         places = np.arange(len(classes))
         grid = np.c_[places // 30 * 8, places % 30]
         legend = rerun.Points2D(grid, radii=0.3, class_ids=places, show_labels=False)
-        names = rerun.Points2D(grid + (3.5, -0.45), radii=0, class_ids=places, show_labels=True)
+        text: dict = dict(labels=[name for _, name, _ in classes], colors=TEXT, show_labels=True)
+        names = rerun.Points2D(grid + (3.5, -0.45), radii=0, **text)
         stream.log("legend/colours", legend, static=True)
         stream.log("legend/names", names, static=True)
 

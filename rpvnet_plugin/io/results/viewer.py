@@ -20,6 +20,7 @@ from .record import Origin
 
 HOST = "127.0.0.1"
 ONLY_LOOPBACK = f"default-src 'self' {HOST}:* blob: data: 'unsafe-inline' 'unsafe-eval'"
+LOOK = "hide_welcome_screen&theme=dark"
 WEB_FONT = re.compile(rb"<link[^>]*https://fonts\.[^>]*>")
 
 
@@ -53,7 +54,7 @@ def open_stream(source: Path, out: Path | None, port: int) -> Iterator[Any]:
         relay = stream.serve_relay(bind_ip=HOST, server_memory_limit="2GiB")
         rerun.serve_web_viewer(bind_ip=HOST, web_port=viewer_port, open_browser=False)
         threading.Thread(target=front.serve_forever, daemon=True).start()
-        address = f"http://{HOST}:{front.server_port}/?hide_welcome_screen&url={quote(relay, '')}"
+        address = f"http://{HOST}:{front.server_port}/?{LOOK}&url={quote(relay, '')}"
         print(f"Open {address}\nOver ssh, forward both of its ports. Ctrl-C ends it.", flush=True)
         if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
             webbrowser.open(address)
