@@ -106,8 +106,12 @@ def find_delays(scan: Scan, stamp: float | None) -> np.ndarray | None:
         return None
     margin = 2 * STRAY * (last - first)
     times = times.clip(first - margin, last + margin) * unit
-    # A stamp marks a sweep's start or its end.
-    gap, start = min((abs(end * unit - at), at) for at in (0, stamp or 0) for end in (first, last))
+    # A stamp marks a sweep's start or its end. Where zero fits as well, the times count from it.
+    gap, start = min(
+        (abs(end * unit - at) + bool(at) * shortest, at)
+        for at in (0, stamp or 0)
+        for end in (first, last)
+    )
     delays = np.zeros(len(column), np.float32)
     delays[is_timed] = times - (start if gap < longest else times.min())
     return delays

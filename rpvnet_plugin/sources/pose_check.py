@@ -21,7 +21,9 @@ JUMP = 1.0
 LEVER = 20.0  # a typical range, at which an error of rotation is counted as a length
 NOISE = 0.08  # in such an error, measured on real sweeps with sound poses
 UPSIDE_DOWN = -0.5  # the world's z of a level sweep's upward axis
-SHARPER = 1.1  # the factor by which clouds must overlap better as they are, to be left so
+# The factor by which clouds must overlap better as they are, to be left so. We measured 0.85 to
+# 1.06 on skewed drives, and 1.09 to 1.31 on others.
+SHARPER = 1.075
 
 STATE_MOUNT = "if they are a vehicle's or an IMU's, give the LiDAR's --mount; check --pose-columns"
 

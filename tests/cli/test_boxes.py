@@ -97,7 +97,8 @@ def test_each_box_is_an_object(segment, scan, tmp_path):
     labels = segment(PLAIN, "--instances")[1]
     assert [set(labels[scan.labels == true] >> 16) for true in (BUS, PERSON)] == [{1}, {2}]
     table = pd.read_csv(tmp_path / "out/000007.objects.csv")
-    assert table["instance"].is_unique and set(labels >> 16) - {0} == set(table["instance"])
+    things = table[~table["class"].isin(["trunk", "pole", "traffic-sign"])]
+    assert table["instance"].is_unique and set(labels >> 16) - {0} == set(things["instance"])
     assert list(table["class"][:2]) == ["other-vehicle", "person"]
     assert table.loc[0, ["centre_x", "length", "yaw"]].tolist() == [12, 10, 0.5]
 

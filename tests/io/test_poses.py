@@ -47,6 +47,13 @@ def test_points_times_in_each_drivers_unit(name, stored, start):
     assert find_delays(Scan.from_fields({**xyz, name: np.full(50, 7.0)}, ""), 7) is None
 
 
+@pytest.mark.parametrize("stamp", [0, 0.1, 0.2])
+def test_times_from_the_stamp_in_a_drives_first_sweeps(stamp):
+    delays, xyz = np.linspace(0.002, 0.1, 5000), dict.fromkeys("xyz", np.ones(5000))
+    found = find_delays(Scan.from_fields({**xyz, "t": delays}, ""), stamp)
+    np.testing.assert_allclose(found, delays, atol=1e-5)
+
+
 def test_times_from_a_clock_that_has_just_started_and_stray_ones():
     delays, xyz = np.linspace(0.001, 0.099, 5000), dict.fromkeys("xyz", np.ones(5000))
     times = np.r_[[3.6] * 5, 0.4 + delays[5:]]

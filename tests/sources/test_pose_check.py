@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pypcd4 import PointCloud
 from scipy.spatial import cKDTree
@@ -90,6 +90,14 @@ def test_any_drive_is_mapped_rightly_or_refused_and_sound_ones_are_mapped(
     outcomes = {True: [], False: []}
 
     @settings(max_examples=30)
+    @example(
+        name=NAMES[0],
+        clock=CLOCKS[1],
+        layout="tum",
+        mount=MOUNTS[0],
+        is_stated=False,
+        skew=(True, False),
+    )
     @given(
         name=st.sampled_from(NAMES),
         clock=st.sampled_from(CLOCKS),
