@@ -35,7 +35,7 @@ class KeepKnowledgeHook(Hook):
         few: With fewer scans, their batch statistics stay as they are.
     """
 
-    def __init__(self, start: str | None = None, pull: float = 300.0, few: int = 200) -> None:
+    def __init__(self, start: str | None = None, pull: float = 800.0, few: int = 200) -> None:
         self.start, self.pull, self.few = start, pull, few
         self.teacher: Any = None
 
