@@ -20,7 +20,7 @@ from ..io.results.output_folder import classes_of
 from ..io.results.record import ResultFinder
 from ..io.results.scene import TRUTH, Scene
 from ..io.results.viewer import open_stream
-from ..io.results.writers import Box, read_confidence, read_objects
+from ..io.results.writers import ListedObject, read_confidence, read_objects
 from ..io.ros.bags import Message, is_bag
 from ..io.ros.images import to_image_file
 from ..io.ros.types import IMAGE_TYPES
@@ -44,7 +44,7 @@ from .segmenter import Segmenter
 # In the whole recording. They keep it within the memory of a browser's tab, and of Rerun's relay.
 MOST_POINTS, MOST_IMAGES = 30_000_000, 2000
 MOST_IN_VIEW = 3_000_000  # points
-MODEL = "Model"
+MODEL, OWN = "Model", "Labels"  # titles of tabs
 
 Frame = tuple[Row, Scan, Segmentation | None]  # with the model's result
 
@@ -192,11 +192,14 @@ class _Run:
         row, scan, result = frame
         raw, confidence, objects = {}, None, []
         if files := self.own.get(row.scan):
-            raw[TRUTH], _ = agreed_labels(files, scan, self.taxonomy, source.label_field)
-            confidence = None if self.folders or result else scan.column("confidence")
+            title = TRUTH if self.folders or result else OWN
+            raw[title], _ = agreed_labels(files, scan, self.taxonomy, source.label_field)
+            confidence = scan.column("confidence") if title == OWN else None
         if result:
             raw[MODEL], confidence = result.raw_ids, result.confidence
-            objects = [Box(o.id, o.name, o.box, o.velocity) for o in result.objects]
+            objects = [
+                ListedObject(o.id, o.name, o.score, o.box, o.velocity) for o in result.objects
+            ]
         for title, folder in self.folders.items():
             raw[title], file, entry = folder.read(source.root / row.scan, row.name, scan)
             confidence = read_confidence(file) if confidence is None else confidence

@@ -84,7 +84,7 @@ def test_the_tabs_hold_the_labels_mistakes_and_changes_in_the_worlds_frame(rpvne
     shown = column(found["/tabs/2/0"], "Points3D:positions")
     assert np.ptp(np.concatenate(shown) - np.concatenate(placed), axis=0).max() < 1e-3
     objects = pd.read_csv("a/000002.objects.csv")
-    movable = objects[objects["class"].isin(CLASSES.movable)]
+    movable = objects[objects["class"].isin(CLASSES.movable) & (objects["score"] >= 0.8)]
     named = column(found["/objects/0/boxes"], "Boxes3D:labels")[-1]
     assert [int(name.split(",")[0]) for name in named] == movable["instance"].tolist()
     assert any("m/s" in name for name in named)
@@ -113,6 +113,7 @@ def test_an_index_a_scan_and_a_map_show_their_own_labels(rpvnet):
         rpvnet("view", path, "--out", f"{number}.rrd")
         shown = column(read(f"{number}.rrd")["/tabs/0/0"], "Points3D:class_ids")[-1]
         assert np.array_equal(shown, CLASSES.to_classes(raw))
+        assert titles(f"{number}.rrd") - {"Confidence"} == {"Labels"}
 
 
 def test_a_long_drive_is_thinned_to_the_limit(rpvnet, monkeypatch):

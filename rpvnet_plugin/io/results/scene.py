@@ -12,11 +12,11 @@ from ...geometry.returns import has_return
 from ...structures import Taxonomy
 from ..images import reading_image
 from .pictures import PANEL, TEXT
-from .writers import Box
+from .writers import ListedObject
 
 TRUTH = "Truth"
 GREY = (84, 88, 100)  # of points without a label, and of those that a tab is not about
-SURE = 0.8  # more confident points stay grey
+SURE = 0.8  # less confident points are marked, and less confident objects get no box
 IMAGE_SIZE = (800, 800)  # pixels at most
 POINT_RADIUS, MARK_RADIUS = -1.2, -1.8  # Rerun takes negative radii for units of the screen
 FARTHEST = 1e8  # metres, so that maps in any frame are shown
@@ -95,9 +95,10 @@ class Scene:
             show(f"Changes: {runs[0]} to {title}", at, title, **changes)
         self._lay_out()
 
-    def add_objects(self, objects: Sequence[Box]) -> None:
+    def add_objects(self, objects: Sequence[ListedObject]) -> None:
         """Show the last scan's movable objects, each with its id and a second of its motion."""
-        pose, shown = self._pose, [each for each in objects if each.name in self._taxonomy.movable]
+        pose, movable = self._pose, self._taxonomy.movable
+        shown = [each for each in objects if each.name in movable and each.score >= SURE]
         boxes = np.reshape([each.box for each in shown], (-1, 7))
         velocities = np.reshape([each.velocity for each in shown], (-1, 3)) @ pose[:3, :3].T
         centres = boxes[:, :3] @ pose[:3, :3].T + pose[:3, 3] - self._origin

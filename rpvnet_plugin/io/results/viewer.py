@@ -33,7 +33,8 @@ def open_stream(source: Path, out: Path | None, port: int) -> Iterator[Any]:
         raise InputError(
             'viewing needs Rerun; in the clone, run pip install -e ".[view]"'
         ) from None
-    stream = rerun.RecordingStream(f"rpvnet {source.resolve().name}")
+    name = re.sub(r"\W", "-", source.resolve().name, flags=re.ASCII)  # Rerun warns of others
+    stream = rerun.RecordingStream(f"rpvnet {name}")
     if out:
         if out.suffix != ".rrd":
             raise InputError(f"{out} cannot be a recording; give a name that ends in .rrd")

@@ -124,20 +124,22 @@ def write_objects(result: Segmentation, path: Path) -> None:
             table.writerow([each.id, as_cell(each.name), *cells])
 
 
-class Box(NamedTuple):
+class ListedObject(NamedTuple):
     """The part of a `FoundObject` that its table holds."""
 
     id: int
     name: str
+    score: float
     box: np.ndarray
     velocity: np.ndarray
 
 
-def read_objects(path: Path) -> list[Box]:
+def read_objects(path: Path) -> list[ListedObject]:
     objects = []
     for _, row in read_table(path, dict(zip(OBJECT_COLUMNS, OBJECT_COLUMNS)), {*OBJECT_COLUMNS}):
-        figures = np.array([row.get(name, "nan") for name in OBJECT_COLUMNS[3:]], float)
-        objects.append(Box(int(row["instance"]), row["class"], figures[:7], figures[7:]))
+        figures = np.array([row.get(name, "nan") for name in OBJECT_COLUMNS[2:]], float)
+        score, box, velocity = figures[0], figures[1:8], figures[8:]
+        objects.append(ListedObject(int(row["instance"]), row["class"], score, box, velocity))
     return objects
 
 
