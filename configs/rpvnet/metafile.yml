@@ -12,7 +12,7 @@ Models:
     Weights: weights/rpvnet-tiny.safetensors
     Metadata:
       Training Data: SemanticKITTI (37 scans), and 354 model-labelled scans of KITTI, nuScenes, Astyx HiRes2019 and Argoverse 2
-      SHA256: 82727ddbd4cd306cde8c5150f35bec4979b40ac071c07e77d65ef8384fa14bee
+      SHA256: f99dbf17b1e0564f66fccfa8272c20977b2833cc7d7c883b89276389184b34c9
   - Name: rpvnet_semantickitti
     In Collection: RPVNet
     Config: configs/rpvnet/rpvnet_semantickitti.py

@@ -18,7 +18,10 @@ def average(checkpoints: list[Path], out: Path) -> None:
         name: torch.stack([state[name].double() for state in states]).mean(0).to(tensor.dtype)
         for name, tensor in states[-1].items()
     }
-    write_weights(out, replace(headers[-1], source=SOURCE), mean, half=True, overwrite=True)
+    sensor = dict(headers[-1].sensor or {}, knows_merged=True)
+    header = replace(headers[-1], source=SOURCE, sensor=sensor)
+    header.model["sensor"] = sensor
+    write_weights(out, header, mean, half=True, overwrite=True)
 
 
 if __name__ == "__main__":

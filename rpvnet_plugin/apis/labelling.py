@@ -26,6 +26,7 @@ from .threads import in_background, in_threads
 AHEAD = 10  # later sweeps that a recorded one is fused with
 SETTLING = 3  # sweeps from which a recording's sensor is settled
 THREADS = 3  # that read, and as many again that write
+LARGE = 32 << 20  # bytes of a file; compressed, that is about 8 million points
 
 Labelled = tuple[Row, Segmentation, Sweep]
 
@@ -70,7 +71,8 @@ def label_source(
             raw, _, result = labels.read(source.root / row.scan, row.name, scan)
             weight = 1.0 if result and not result.corrected else CORRECTION
             given = Given(segmenter.taxonomy.to_classes(raw), weight)
-        return row, (scan, segmenter.estimate(scan, source.sensor_of(row)), pose, row.time, given)
+        estimate = segmenter.estimate(scan, source.sensor_of(row), not row.recording)
+        return row, (scan, estimate, pose, row.time, given)
 
     def start_drive(row: Row) -> Drive:
         trajectory = Trajectory(is_checked=True) if is_placed else None
@@ -80,9 +82,15 @@ def label_source(
     listed = _list_rows(source, others, on_message)
     with (
         closing(in_background(listed) if source.bag else listed) as rows,
-        closing(in_threads(partial(attempt, read), rows, THREADS)) as arrivals,
+        closing(in_threads(partial(attempt, read), rows, count_threads(source))) as arrivals,
     ):
         yield from _run_drives(arrivals, start_drive, SETTLING * len(names - {""}), ahead)
+
+
+def count_threads(source: Source) -> int:
+    """Return how many threads may each hold one of its scans. Large clouds come one at a time."""
+    files = (source.root / row.scan for row in source.rows if not row.recording)
+    return 0 if any(file.is_file() and file.stat().st_size > LARGE for file in files) else THREADS
 
 
 def attempt(step: Callable[[Any], Any], item: Any) -> Any:

@@ -16,9 +16,10 @@ from ..io.atomic import NoRoomError
 from ..io.boxes import read_boxes
 from ..io.console import progress
 from ..io.ranks import shard_from_environment
+from ..io.results.clouds import CLOUDS
 from ..io.results.output_folder import OutputFolder
 from ..io.results.record import Origin, spell_pose, spell_time, summarise_labels
-from ..io.results.writers import CLOUDS, WRITERS, check_formats, write_objects
+from ..io.results.writers import WRITERS, check_formats, write_objects
 from ..io.ros.bags import Message, is_bag, open_bag, scan_name
 from ..io.ros.labelled_log import (
     POINTS,
@@ -35,7 +36,7 @@ from ..sources.options import UNSTATED, StatedDrive
 from ..sources.recording import open_recording
 from ..sources.table import Row, Source, pose_cell
 from ..structures import Segmentation
-from .labelling import THREADS, Labelled, attempt, label_source, with_sensor
+from .labelling import Labelled, attempt, count_threads, label_source, with_sensor
 from .report import Report
 from .segmenter import Segmenter
 from .threads import in_threads
@@ -241,7 +242,8 @@ class _Run:
         self, source: Source, labelled: Generator[Labelled | InputError, None, None]
     ) -> Generator[Written | InputError, None, None]:
         with closing(labelled):
-            yield from in_threads(partial(attempt, partial(self._write, source)), labelled, THREADS)
+            write = partial(attempt, partial(self._write, source))
+            yield from in_threads(write, labelled, count_threads(source))
 
     def _write(self, source: Source, item: Labelled) -> Written:
         """Write all of one scan's files, or none if any name is taken."""

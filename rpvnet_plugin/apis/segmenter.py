@@ -65,7 +65,7 @@ class Segmenter:
         self.is_sensor_given = sensor is not None
         self.stated = stated_fields(None if sensor == ESTIMATE else sensor)
         self.settled = None
-        if isinstance(sensor, SensorProfile) and sensor.is_whole:
+        if isinstance(sensor, SensorProfile) and sensor.is_whole and not sensor.merged:
             self.settled = Estimate(sensor, ())
         loaded = model if isinstance(model, nn.Module) else load_model(model)
         self.model = cast(PointSegmentor, loaded)
@@ -93,7 +93,7 @@ class Segmenter:
     def __call__(self, scan: Any) -> Segmentation:
         """Label a file, an array or tensor, a DataFrame, a ROS message or a `Scan`."""
         drive = Drive(self)
-        drive.add(*self.read(scan))
+        drive.add(*self.read(scan, may_be_merged=True))
         return drive.take()[0]
 
     def stream(self, fuse: bool = True) -> Callable[..., Segmentation]:
@@ -120,7 +120,7 @@ class Segmenter:
 
     # The steps of a call, for programs that overlap them.
 
-    def read(self, scan: Any) -> tuple[Scan, Estimate]:
+    def read(self, scan: Any, may_be_merged: bool = False) -> tuple[Scan, Estimate]:
         """Turn whatever a call takes into a scan, and estimate its sensor."""
         in_memory = not isinstance(scan, str | os.PathLike)
         try:
@@ -128,14 +128,24 @@ class Segmenter:
                 scan = read_scan(Path(scan), self.columns)
             elif not isinstance(scan, Scan):
                 scan = Scan.from_array(scan, columns=self.columns)
-            return scan, (in_memory and self.settled) or self.estimate(scan)
+            settled = in_memory and self.settled
+            return scan, settled or self.estimate(scan, None, may_be_merged)
         except InputError as error:
             error.args = ("; ".join([str(error), *self.notes]),)  # the sensor may be the cause
             raise
 
-    def estimate(self, scan: Scan, stated: Mapping[str, Any] | None = None) -> Estimate:
+    def estimate(
+        self, scan: Scan, stated: Mapping[str, Any] | None = None, may_be_merged: bool = False
+    ) -> Estimate:
         """Complete the sensor that was given, or else the `stated` fields, from the scan."""
-        return estimate_sensor(scan, self.stated if stated is None else stated, self.model.sensor)
+        stated, own = self.stated if stated is None else stated, self.model.sensor
+        estimate = estimate_sensor(scan, stated, own, may_be_merged)
+        if estimate.sensor.merged and not (own.knows_merged or self.stated.get("merged")):
+            raise InputError(
+                f"{scan.source} is a merged cloud, and this model has learnt only single sweeps; "
+                "use rpvnet-tiny, or give --sensor merged to label it all the same"
+            )
+        return estimate
 
     def level(self, scan: Scan, estimate: Estimate) -> np.ndarray:
         """The scan's (N, 4+) points in the model's frame, with the channels that it reads."""

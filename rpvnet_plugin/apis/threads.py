@@ -14,8 +14,11 @@ def in_threads(
 ) -> Generator[Outcome, None, None]:
     """`map`, with one item in hand for each thread and one to spare, so that memory stays flat.
 
-    Closing it waits for the calls that have begun.
+    Closing it waits for the calls that have begun. With no threads, it is `map` itself.
     """
+    if not threads:
+        yield from map(function, items)
+        return
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Outcome]] = deque()
     try:

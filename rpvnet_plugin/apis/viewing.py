@@ -14,9 +14,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry.sweep import PERIOD
+from ..geometry.transform_tree import rigid
 from ..io.console import progress
 from ..io.inputs import walk
-from ..io.results.output_folder import classes_of
+from ..io.results.output_folder import CLASSES, classes_of
 from ..io.results.record import ResultFinder
 from ..io.results.scene import TRUTH, Scene
 from ..io.results.viewer import open_stream
@@ -74,6 +75,8 @@ def view(
         segmenter.instances = bool(segmenter.taxonomy.things)
     folders = [*labels.values(), path if path.is_dir() else path.parent]
     listed = segmenter.taxonomy if segmenter else next(filter(None, map(classes_of, folders)), None)
+    if not segmenter and path.is_file() and path.with_suffix(f".{CLASSES}").is_file():  # a map's
+        listed = Taxonomy.load(path.with_suffix(f".{CLASSES}"))
     taxonomy = Taxonomy.load(classes or listed or source.taxonomy)
     scans = [source.root / row.scan for row in source.rows]
     given = {title: LabelFolder(root, scans, taxonomy) for title, root in labels.items()}
@@ -209,6 +212,7 @@ class _Run:
                 row = row._replace(pose=parse_pose(entry.measures.get("pose", "")))
         classes = {title: self.taxonomy.to_classes(each) for title, each in raw.items()}
         pose = row.pose_matrix() if row.pose else np.eye(4)
+        pose = pose @ rigid(np.eye(3), np.array(scan.origin))
         if confidence is not None and len(confidence) != len(scan):
             confidence = None
         self.scene.start_scan(time, row.name, row.topic, pose)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..apis import segment as api
-from ..apis.mapping import make_map
+from ..apis.mapping import VOXEL, make_map
 from ..apis.report import Report
 from ..apis.segment import FORMATS
 from ..apis.segmenter import Segmenter
@@ -107,6 +107,10 @@ def map_(
         Path | None,
         typer.Option(metavar="DIR", help="The sweeps' labels, in place of the model's."),
     ] = None,
+    voxel: Annotated[float, typer.Option(metavar="METRES", help="Between points.")] = VOXEL,
+    crs: Annotated[
+        str | None, typer.Option("--crs", metavar="EPSG:N", help="That of the poses, for a .laz.")
+    ] = None,
     topic: Annotated[str | None, typer.Option(help="The LiDAR's, if a bag has several.")] = None,
     poses: options.Poses = None,
     pose_columns: options.PoseColumns = None,
@@ -120,7 +124,7 @@ def map_(
     """Merge a drive into one labelled cloud, without what moved, and draw it from above."""
     stated = options.parse_drive(poses, pose_columns, mount, rate, deskew, topic)
     segmenter = Segmenter(model, sensor=sensor, device=device, precision=precision)
-    _finish(make_map(segmenter, drive, out, stated, labels and labels.expanduser()))
+    _finish(make_map(segmenter, drive, out, stated, labels and labels.expanduser(), voxel, crs))
 
 
 def demo(

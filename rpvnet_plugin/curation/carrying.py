@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from ..drives.trajectory import Trajectory
-from ..drives.voxel_table import VoxelTable
 from ..geometry.moves import moved
 from ..geometry.neighbours import k_nearest
 from ..geometry.sweep import Sweep
+from ..geometry.voxel_table import VoxelTable
 from ..structures import Taxonomy
 
 Item = TypeVar("Item")

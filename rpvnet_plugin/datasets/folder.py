@@ -17,16 +17,18 @@ from ..errors import InputError
 from ..geometry.model_frame import level_transform, to_model_frame
 from ..geometry.sensor_estimate import estimate_sensor
 from ..geometry.transform_tree import inverted
+from ..geometry.windows import Windows
 from ..io.cache import file_versions
 from ..io.scans.readers import read_scan
 from ..sources.indexer import Indexer
 from ..sources.label_check import agreed_labels
 from ..sources.options import DataOptions
-from ..sources.table import IndexPath, Row, Source
+from ..sources.table import MERGED, IndexPath, Row, Source
 from ..structures import Scan
 from ..structures.sensor import SensorProfile, SensorSpec
 from ..structures.taxonomy import TaxonomySpec
 from .base import LABELS, Info, Placed, ScanDataset
+from .tiles import hold_folder, write_windows
 
 SPLITS = ("train", "val", "test", "all")
 
@@ -94,8 +96,24 @@ class FolderScans(ScanDataset):
                     f"{self.source} lists {lost[0]}, which is not there; correct the index's "
                     "`root`, or mark that row as unused"
                 )
-            scans.append(dict(info, name=row.default_name(), labelled_by=row.labelled_by))
+            info.update(name=row.default_name(), labelled_by=row.labelled_by)
+            scans += self._cut_windows(info) if row.cloud == MERGED and row.labels else [info]
         return scans
+
+    def _cut_windows(self, tile: Info) -> list[Info]:
+        """List a merged cloud's windows. They are cut once, however many data sets read them."""
+        stated = {**self.index.sensor, "merged": True}
+        key = file_versions([tile["lidar_path"], tile[LABELS]]), stated, self.label_field
+        own = self.sensor.height, self.sensor.min_peak_intensity
+        folder = Path(hold_folder(repr((key, own, self.taxonomy))).name)
+        if not (paths := sorted(folder.iterdir())):
+            scan = read_scan(tile["lidar_path"], stated.get("columns"))
+            sensor = estimate_sensor(scan, stated, self.sensor, may_be_merged=True).sensor
+            raw, _ = agreed_labels([Path(tile[LABELS])], scan, self.taxonomy, self.label_field)
+            windows = Windows(scan.points, sensor, self.sensor)
+            paths = list(write_windows(scan, raw, self.taxonomy, windows, folder))
+        files = ({"lidar_path": str(path), LABELS: str(path), "is_window": True} for path in paths)
+        return [dict(tile, **each, name=f"{tile['name']}/{n}") for n, each in enumerate(files)]
 
     def list_drive(self, scan: Path) -> Source:
         return replace(self.index, root=Path(), rows=self._folders[scan.parent])
@@ -144,8 +162,11 @@ class FolderScans(ScanDataset):
         return self.index.sensor_of(self._sweeps.get(info["lidar_path"], Row()))
 
     def read_points(self, info: Info) -> np.ndarray:
+        if "is_window" in info:
+            return self.read_scan(info).points.copy()
         return to_model_frame(self.read_scan(info).points, self.sensor_of(info), self.sensor)
 
     def read_own_labels(self, info: Info, num_points: int) -> np.ndarray:
         paths, scan = [Path(info[LABELS])], self.read_scan(info)
-        return agreed_labels(paths, scan, self.taxonomy, self.label_field)[0]
+        field = None if "is_window" in info else self.label_field
+        return agreed_labels(paths, scan, self.taxonomy, field)[0]

@@ -20,7 +20,7 @@ def apply_boxes(result: Segmentation, boxes: Sequence[Box]) -> Segmentation:
     """Give the points in each box its class. If the result has objects, each box becomes one."""
     taxonomy = result.taxonomy
     classes = [find_class(box.name, taxonomy.names) for box in boxes]
-    xyz = result.scan.points[:, :3] * np.float32(METRES[result.sensor.unit])
+    xyz = result.scan.xyz * np.float32(METRES[result.sensor.unit])
     xyz[result.confidence == 0] = np.nan  # no return
     maybe_ground = taxonomy.table(taxonomy.ground)[result.labels] | (result.labels < 0)
     owners = _find_owners(xyz, boxes, maybe_ground)

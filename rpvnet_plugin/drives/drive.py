@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..geometry.sweep import Sweep
 from ..structures import Scan, Segmentation, Taxonomy
 from .clusters import find_clusters, footprints_of
 from .fusion import LabelFusion
+from .merged import label_windows
 from .objects import with_objects
 from .settled_sensor import SettledSensor
 from .trajectory import Trajectory
@@ -94,6 +96,9 @@ class Drive:
     ) -> None:
         """Run the model on the next sweep, whose `own` estimate may be overruled by the others'."""
         labeller, model = self._labeller, self._labeller.model
+        if own.sensor.merged:
+            self._add_merged(scan, own)
+            return
         if self._sensor is None:
             self._settle([own])
         estimate = self._sensor(own) if self._sensor else own
@@ -128,7 +133,7 @@ class Drive:
                 sweep.labels, sweep.confidence = own[0], own[1] * np.float32(CORRECTION)
         if labeller.min_confidence:
             sweep.labels[sweep.confidence < labeller.min_confidence] = -1
-        if labeller.instances:
+        if has_objects := labeller.instances and not estimate.sensor.merged:
             points = sweep.deskewed if self._fusion else sweep.points
             footprints = footprints_of(taxonomy)
             sweep.clusters = find_clusters(points, sweep.labels, sweep.confidence, footprints)
@@ -137,7 +142,18 @@ class Drive:
         notes = (*labeller.notes, *estimate.notes, *self._explain_history(sweep))
         labels = sweep.labels, sweep.confidence
         result = Segmentation(*labels, sweep.points, taxonomy, estimate.sensor, notes, scan)
-        return with_objects(result, sweep) if labeller.instances else result, sweep
+        return with_objects(result, sweep) if has_objects else result, sweep
+
+    def _add_merged(self, scan: Scan, estimate: Estimate) -> None:
+        labeller = self._labeller
+        if labeller.instances:
+            estimate = replace(
+                estimate, notes=(*estimate.notes, "objects are found only in sweeps")
+            )
+        cloud = Sweep(scan.points, np.eye(4), 0.0)
+        found = label_windows(labeller.classify, labeller.model, scan, estimate.sensor)
+        cloud.labels, cloud.confidence = found
+        self._waiting.append((scan, estimate, cloud, None))
 
     def _settle(self, estimates: Sequence[Estimate]) -> None:
         """Decide the unit and the intensity scale, from the sweeps that show them."""

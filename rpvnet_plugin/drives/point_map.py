@@ -1,32 +1,28 @@
 """One labelled cloud of a drive, without what moved."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from io import SEEK_END, BytesIO
+from typing import IO
 
 import numpy as np
 
 from ..geometry.sweep import Sweep
+from ..geometry.voxel_table import VoxelTable
 from ..jit import compiled
 from ..structures import Taxonomy
 from .clusters import footprints_of
 from .fusion import MOVING
 from .tracks import box_of, to_world
-from .voxel_table import VoxelTable
 
 VOXEL = 0.1  # metres; the map has one point in each
+MOST_HELD = 3_500_000  # voxels; then they are set aside, tile by tile
+TILE = 1000  # voxels along a side
 MARGIN = 0.3  # metres around an object's box, for the points that were mislabelled
 LEAST_WAY = 0.2  # of an object's length; a parked one seems to go less far as the view changes
 X, Y, Z, INTENSITY, LABEL, LEAD, CONFIDENCE, OWNER = range(8)  # a voxel's columns
-
-
-@dataclass(frozen=True, eq=False)
-class MapCloud:
-    origin: np.ndarray  # (3,) in the poses' frame, from which the rest is measured
-    points: np.ndarray  # (N, 4) float32
-    labels: np.ndarray  # (N,)
-    confidence: np.ndarray  # (N,)
-    route: np.ndarray  # (T, 3) the sensor's positions
-    sweeps: int
 
 
 @dataclass
@@ -51,23 +47,26 @@ class _History:
 
 
 class PointMap:
-    """Takes fused sweeps with their objects. Its size follows the area that they cover."""
+    """Takes fused sweeps with their objects. What does not fit in memory waits in `store`.
 
-    def __init__(self, taxonomy: Taxonomy) -> None:
+    Attributes:
+        poses: The (4, 4) pose of each sweep's scan. Points are measured from the first's position.
+    """
+
+    def __init__(
+        self, taxonomy: Taxonomy, voxel: float = VOXEL, store: IO[bytes] | None = None
+    ) -> None:
         self._ground, self._fixed = taxonomy.table(taxonomy.ground), taxonomy.table(taxonomy.fixed)
-        self._table = VoxelTable(VOXEL, OWNER + 1)
-        self._sweeps = 0
-        self._route: list[np.ndarray] = []
+        self._table, self._store = VoxelTable(voxel, OWNER + 1), store or BytesIO()
+        self._tiles: dict[int, list[int]] = defaultdict(list)  # where its pieces are in the store
+        self.poses: list[np.ndarray] = []
         self._lengths = footprints_of(taxonomy)[:, 0]
         self._histories: dict[int, _History] = {}  # by the object's id
 
     def add(self, sweep: Sweep) -> None:
         clusters = sweep.clusters
         assert clusters is not None and sweep.ids is not None and sweep.velocities is not None
-        self._sweeps += 1
-        position = (sweep.to_world @ sweep.to_level)[:3, 3]
-        if not self._route or np.linalg.norm(position - self._route[-1]) > VOXEL:
-            self._route.append(position)
+        self.poses.append(sweep.to_world @ sweep.to_level)
         movable = ~self._fixed[clusters.labels]
         ids, speeds = sweep.ids[movable], np.linalg.norm(sweep.velocities[movable], axis=1)
         centres = to_world(clusters.boxes[movable], sweep.to_world)[:, 0]
@@ -79,22 +78,38 @@ class PointMap:
         boxes = to_world(clusters.boxes[movable], np.eye(4))
         inside, _ = box_of(sweep.deskewed, ~self._ground[sweep.labels], boxes, MARGIN)
         pose = sweep.to_world.copy()
-        pose[:3, 3] -= self._route[0]
+        pose[:3, 3] -= self.poses[0][:3, 3]
         points = np.where(sweep.labels[:, None] < 0, np.float32(np.nan), sweep.deskewed)
         voxels = self._table.rows(points, pose, np.zeros(len(points), bool))
         owners = np.append(ids, 0)[inside]
-        _enter(self._table.values, voxels, points, pose, sweep.labels, sweep.confidence, owners)
+        votes = sweep.labels, sweep.confidence, sweep.confidence, owners
+        _enter(self._table.values, voxels, points, pose, *votes)
+        if self._table.count > MOST_HELD:
+            self._set_aside()
 
-    def cloud(self) -> MapCloud:
-        """The map, without the objects that have moved."""
-        rows = self._table.values[: self._table.count]
-        rows = rows[
-            ~np.isin(rows[:, OWNER], [n for n, each in self._histories.items() if each.has_moved])
-        ]
-        origin, labels = self._route[0], rows[:, LABEL].astype(np.int64)
-        route = np.array(self._route) - origin
-        points, confidence = rows[:, :LABEL].copy(), rows[:, CONFIDENCE].clip(max=1)
-        return MapCloud(origin, points, labels, confidence, route, self._sweeps)
+    def tiles(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield each tile's (N, 4) points, labels and confidences, without what has moved."""
+        self._set_aside()
+        moved = [number for number, history in self._histories.items() if history.has_moved]
+        for places in self._tiles.values():
+            table, still = VoxelTable(self._table.size, OWNER + 1), np.eye(4)
+            for place in places:
+                self._store.seek(place)
+                rows = np.load(self._store)
+                points = rows[:, :LABEL].copy()
+                voxels = table.rows(points, still, np.zeros(len(rows), bool))
+                _enter(table.values, voxels, points, still, *rows[:, LABEL:].T)
+            rows = table.values[: table.count]
+            rows = rows[~np.isin(rows[:, OWNER], moved)]
+            yield rows[:, :LABEL], rows[:, LABEL].astype(np.int64), rows[:, CONFIDENCE].clip(max=1)
+
+    def _set_aside(self) -> None:
+        rows, size = self._table.values[: self._table.count], self._table.size
+        self._table = VoxelTable(size, OWNER + 1)
+        tiles = (rows[:, :2] // (TILE * size)).astype(np.int64) @ (1 << 32, 1)
+        for tile in np.unique(tiles).tolist():
+            self._tiles[tile].append(self._store.seek(0, SEEK_END))
+            np.save(self._store, rows[tiles == tile])
 
 
 @compiled
@@ -104,6 +119,7 @@ def _enter(
     points: np.ndarray,
     pose: np.ndarray,
     labels: np.ndarray,
+    weights: np.ndarray,
     confidence: np.ndarray,
     owners: np.ndarray,
 ) -> None:
@@ -112,7 +128,7 @@ def _enter(
         if voxels[i] < 0:
             continue
         row = table[voxels[i]]
-        row[LEAD] += confidence[i] if row[LABEL] == labels[i] else -confidence[i]
+        row[LEAD] += weights[i] if row[LABEL] == labels[i] else -weights[i]
         if row[LABEL] != labels[i] and row[LEAD] >= 0:
             continue
         x, y, z = points[i, 0], points[i, 1], points[i, 2]

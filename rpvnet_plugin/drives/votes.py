@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..geometry.voxel_table import VoxelTable
 from ..jit import compiled
-from .voxel_table import VoxelTable
 
 VOXEL = 0.2  # metres
 FULL_VOTE = 15.0  # metres; a farther sweep's vote shrinks as its points thin out

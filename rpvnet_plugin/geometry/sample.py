@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..jit import compiled
-from .returns import is_return
+from .returns import has_return, is_return
 
 SIZE = 2048
 MIN_RETURNS = 100  # fewer show nothing of a sensor
@@ -67,6 +67,18 @@ def sample_returns(points: np.ndarray, reach: float, metres: float = 1.0) -> Sam
     whole = whole[keys[whole] != NOT_DRAWN]
     image = _as_image(_columns(points, whole, metres)[0], wedges[whole])
     return Sample(xyz, intensity, within, returns - within, image)
+
+
+def thin_evenly(points: np.ndarray, most: int) -> np.ndarray:
+    """Return the returns among at most `most` evenly spaced rows of (N, 4) points."""
+    some = points[:: len(points) // most + 1]
+    return some[has_return(some)]
+
+
+def find_middle(points: np.ndarray) -> np.ndarray:
+    """Return the (3,) median of the returns. Of a huge cloud, it takes a million of them."""
+    some = thin_evenly(points, 1_000_000)[:, :3]
+    return np.median(some, axis=0).astype(float) if len(some) else np.zeros(3)
 
 
 def quantiles(values: np.ndarray, *shares: float) -> list[float]:

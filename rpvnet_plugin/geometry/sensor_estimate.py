@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import InputError
 from ..structures import Scan, SensorProfile
+from ..structures.scan import FAR, MAX_POINTS, check_size
 from ..structures.sensor import METRES, rotation_matrix
 from .beams import count_beams, measure_field
 from .ground import Plane
 from .intensity import estimate_intensity
 from .model_frame import to_model_frame
 from .mount import LEVEL, ROAD_SLOPE, Mount, estimate_mount
-from .sample import MIN_RETURNS, Sample, sample_returns
-from .sweep_checks import check_lengths, check_origin
+from .sample import MIN_RETURNS, Sample, find_middle, sample_returns, thin_evenly
+from .sweep_checks import check_lengths, check_not_degrees, check_origin, is_merged
 
 UNKNOWN_RANGE = 300.0  # metres
 LIFT_MARGIN = 100.0  # metres by which levelling can move a return
@@ -27,6 +29,7 @@ BODY_REACH = 2.0  # metres from the sensor; passing cars seldom come nearer
 BODY_CLEARANCE = 0.4  # metres above the ground
 BODY_SHARE = 0.04
 STORAGE = {"name", "unit", "columns"}  # fields that say nothing of the sensor itself
+OF_MERGED = {*STORAGE, "intensity_scale"}  # those that a merged cloud has too
 
 TOO_FEW = "too few returns to estimate the sensor from; the model's own is assumed"
 BODY = (
@@ -47,14 +50,24 @@ class Estimate:
     is_mount_assumed: bool = False  # it was neither stated nor measured
 
 
-def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -> Estimate:
+def estimate_sensor(
+    scan: Scan, stated: Mapping[str, Any], own: SensorProfile, may_be_merged: bool = False
+) -> Estimate:
     """Complete the `stated` fields from the scan. `own` is the sensor that the model knows.
 
     Row order, and rows that are zero or not finite, change nothing. A scan that is no sweep in
-    metres around its sensor is refused.
+    metres around its sensor is refused, unless it `may_be_merged` and is.
     """
-    metres = METRES[stated.get("unit", "m")]
-    sample = sample_returns(scan.points, max(stated.get("max_range", 0), UNKNOWN_RANGE), metres)
+    stated = {"unit": scan.unit, **stated}
+    metres, sample = METRES[stated["unit"]], _sample(scan, stated)
+    if stated.get("merged") and not may_be_merged:
+        raise InputError(
+            f"{scan.source} is stated to be a merged cloud, and this needs single sweeps; give "
+            "another --sensor, or only `segment` it, without --fuse"
+        )
+    if may_be_merged and decide_merged(scan, stated, sample):
+        return _estimate_merged(scan, stated, own)
+    check_size(len(scan), scan.source)
     if sample.within_reach + sample.beyond_reach >= MIN_RETURNS:
         check_lengths(scan, sample, metres)
     if len(sample) < MIN_RETURNS:
@@ -79,6 +92,40 @@ def estimate_sensor(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -
     notes = (*scan.notes, *on_origin, *mount.notes, *on_intensity)
     notes += (*_field_notes(sensor, down, up), *_body_notes(sensor, sample))
     return Estimate(sensor, notes, on_intensity, mount.ground, is_mount_assumed=mount.is_assumed)
+
+
+def decide_merged(scan: Scan, stated: Mapping[str, Any], sample: Sample | None = None) -> bool:
+    """Return whether the scan is a merged cloud, as that is stated or else as it looks."""
+    if "merged" in stated:
+        return stated["merged"]
+    metres, sample = METRES[stated.get("unit", scan.unit)], sample or _sample(scan, stated)
+    return is_merged(scan, sample, metres, described=bool(stated.keys() - OF_MERGED))
+
+
+def _sample(scan: Scan, stated: Mapping[str, Any]) -> Sample:
+    farthest = max(stated.get("max_range", 0), UNKNOWN_RANGE)
+    points = scan.points[:: len(scan) // MAX_POINTS + 1]
+    return sample_returns(points, farthest, METRES[stated.get("unit", scan.unit)])
+
+
+def _estimate_merged(scan: Scan, stated: Mapping[str, Any], own: SensorProfile) -> Estimate:
+    """A merged cloud has a unit and an intensity scale, and no mount."""
+    points, middle = thin_evenly(scan.points, 100_000), find_middle(scan.points)
+    metres = METRES[stated["unit"]]
+    check_not_degrees(scan, points)
+    if metres * abs(middle).max() > 2 * FAR:
+        raise InputError(
+            f"{scan.source}: 32-bit floats cannot hold these map coordinates, so its shapes are "
+            "lost; export it again as LAS, or in 64 bits"
+        )
+    if len(points):  # the middle itself may be far from any point
+        points[:, :3] -= points[abs(points[:, :3] - middle).sum(axis=1).argmin(), :3]
+    sample = sample_returns(points, UNKNOWN_RANGE, metres)
+    scale, notes = estimate_intensity(sample, stated.get("intensity_scale"), own)
+    found = dict(_hardware_fields(own), name="estimated", max_range=1000.0, height=own.height)
+    storage = {key: stated[key] for key in stated.keys() & OF_MERGED}
+    sensor = _completed(storage, dict(found, intensity_scale=scale, merged=True))
+    return Estimate(sensor, (*scan.notes, *notes), notes)
 
 
 def levelled_sensor(scan: Scan, stated: Mapping[str, Any]) -> SensorProfile:
@@ -140,7 +187,8 @@ def is_same_sensor(a: SensorProfile, b: SensorProfile) -> bool:
     """Whether two estimates differ by no more than a change of scene would make them."""
     up_a, up_b = rotation_matrix(a.rotation)[2], rotation_matrix(b.rotation)[2]
     return bool(
-        max(a.beams, b.beams) <= 1.7 * min(a.beams, b.beams)
+        bool(a.merged) == bool(b.merged)
+        and max(a.beams, b.beams) <= 1.7 * min(a.beams, b.beams)
         and abs(a.fov_down - b.fov_down) <= SAME_FIELD
         and abs(min(a.fov_up, 12) - min(b.fov_up, 12)) <= 8  # above that, the scene decides
         and abs(a.height - b.height) <= 0.2

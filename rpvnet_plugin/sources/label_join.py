@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ..geometry.sensor_estimate import decide_merged
 from ..io.cache import Arrays, cached_arrays
 from ..io.console import progress
 from ..io.results.record import ResultFinder
 from .label_check import IdCounts, agreed_labels, check_origin, is_empty
 from .label_folder import LabelFolder
 from .reading import Reader, read_row
-from .table import CORRECTED, MODEL, Row, Source
+from .table import CORRECTED, MERGED, MODEL, Row, Source
 
 
 @dataclass
@@ -54,25 +55,28 @@ def join_labels(
         todo = [(r, files) for r, files in todo if files != [r.scan] or r.scan[-4:] != ".bin"]
 
     def read_all() -> Arrays:
-        chosen = np.full(len(todo), -1)
+        chosen, merged = np.full(len(todo), -1), np.zeros(len(todo), bool)
         for number, (row, files) in enumerate(progress(todo, "Reading labels")):
             scan, paths = read(row) if read else read_row(source, row), [root / f for f in files]
             check_origin(scan, labels.checksums.get(row.scan), paths[0])
             raw, path = agreed_labels(paths, scan, taxonomy, label_field)
             if path and not is_empty(raw, taxonomy):
                 chosen[number] = paths.index(path)
+                merged[number] = not row.recording and decide_merged(scan, source.sensor)
                 counts.add(raw, scan.points)
-        return dict(counts=counts.points, chosen=chosen)
+        return dict(counts=counts.points, chosen=chosen, merged=merged)
 
     paths = [root / file for row, files in todo for file in (row.scan, *files)]
-    key = [files for _, files in todo], taxonomy, columns, label_field, labels.checksums
-    found, find = cached_arrays("labels-read-v2", paths, key, read_all), ResultFinder()
+    key = [files for _, files in todo], taxonomy, source.sensor, label_field, labels.checksums
+    found, find = cached_arrays("labels-read-v3", paths, key, read_all), ResultFinder()
     counts.points = found["counts"]
     joined: dict[str, Row] = {}
-    for (row, files), number in zip(todo, found["chosen"]):
+    for (row, files), number, merged in zip(todo, found["chosen"], found["merged"].tolist()):
         if number >= 0:
             result = find(root / files[number])
             by = "" if result is None else CORRECTED if result.corrected else MODEL
-            joined[row.scan] = row._replace(labels=files[number], labelled_by=by)
+            joined[row.scan] = row._replace(
+                labels=files[number], labelled_by=by, cloud=MERGED * merged
+            )
     rows = [joined.get(row.scan) or row._replace(labels="") for row in source.rows]
     return replace(source, rows=rows), counts

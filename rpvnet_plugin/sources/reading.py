@@ -43,6 +43,6 @@ def read_row(source: Source, row: Row, message: Message | None = None) -> Scan:
     if not (frame and row.pose):
         return scan
     to_sensor = inverted(row.pose_matrix())
-    points = moved(scan.points.astype(float), to_sensor[:3, :3], to_sensor[:3, 3])
+    points = moved(scan.points + (*scan.origin, 0.0), to_sensor[:3, :3], to_sensor[:3, 3])
     points = np.where(has_return(scan.points)[:, None], points, scan.points).astype(np.float32)
-    return replace(scan, points=points, frame=frame)
+    return replace(scan, points=points, frame=frame, origin=(0.0, 0.0, 0.0))

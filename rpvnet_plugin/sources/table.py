@@ -33,6 +33,7 @@ from .splits import UNUSED, WORDS
 
 INDEX, TABLE = "dataset.yaml", "dataset.csv"
 MODEL, CORRECTED = "model", "model, corrected"  # what `labelled_by` says of our own results
+MERGED = "merged"
 PATHS = ("scan", "labels", "other_file", "recording")
 
 
@@ -45,6 +46,7 @@ class Row(NamedTuple):
     labelled_by: str = ""
     other_file: str = ""  # one that is neither a scan nor its labels
     note: str = ""  # why the file is not used
+    cloud: str = ""  # `MERGED`, or else it is a sweep
     recording: str = ""  # the drive that it is a sweep of
     topic: str = ""  # in the bag
     message: int | None = None  # its number in that topic
@@ -181,7 +183,8 @@ class Source:
 
     def sensor_of(self, row: Row) -> dict[str, Any]:
         """The fields of the row's sensor that need no estimate."""
-        return {**(self.recording_of(row).sensor or {}), **self.sensor}
+        kind = {"merged": True} if row.cloud == MERGED else {}
+        return {**kind, **(self.recording_of(row).sensor or {}), **self.sensor}
 
     def columns_of(self, row: Row) -> Sequence[str] | None:
         return self.sensor_of(row).get("columns")
@@ -302,6 +305,7 @@ def _read_rows(path: Path, recordings: Collection[str]) -> Iterator[Row]:
 def _parse_row(fields: dict[str, Any], recordings: Collection[str]) -> Row:
     for name in fields.keys() & PATHS:
         fields[name] = posixpath.normpath(fields[name].replace("\\", "/"))
+    fields["cloud"] = MERGED * (fields.get("cloud", "").lower() == MERGED)
     word = fields.get("split", "").lower() or UNUSED
     if word != UNUSED and word not in WORDS:
         raise ValueError(f"the split is '{word}'; write train, val, test or {UNUSED}")

@@ -84,6 +84,7 @@ class ClassEntry(Schema):
     fixed: bool = Field(False, description=FLAG)
     common: bool = Field(False, description=FLAG)
     ground: bool = Field(False, description=FLAG)
+    asprs: Byte = Field(1, description="write its code in a LAS file, from 0 to 255")
     phrases: Phrases = Field((), description=WORDS)
     priority: Number = Field(0.0, description=NUMBER)
     bias: Number = Field(0.0, description=NUMBER)

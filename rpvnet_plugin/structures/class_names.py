@@ -40,6 +40,29 @@ BROADER = {
 }
 
 
+# The classification codes of LAS 1.4's standard, for the kinds that have one besides ground.
+ASPRS_GROUND, ASPRS_OTHER = 2, 1
+ASPRS = {
+    2: "ground",
+    3: "low-vegetation",
+    4: "medium-vegetation bush",
+    5: "high-vegetation vegetation tree trunk",
+    6: "building",
+    7: "noise low-point",
+    9: "water",
+    10: "rail",
+    14: "wire power-line",
+    15: "transmission-tower",
+    17: "bridge bridge-deck",
+}
+
+
+def find_asprs_code(name: str, is_ground: bool) -> int:
+    """Return the standard code of a class. All ground has one, so that filters on ground work."""
+    codes = (code for code, kinds in ASPRS.items() if kind_of(name) in kinds.split())
+    return ASPRS_GROUND if is_ground else next(codes, ASPRS_OTHER)
+
+
 def kind_of(name: str) -> str:
     """A class name in one spelling: `Pedestrian` and `moving_person` are both `person`."""
     plain = re.sub("[_ ]", "-", name.lower()).removeprefix("moving-")

@@ -14,10 +14,8 @@ INTENSITY_NAMES = (
     *("reflectivity", "intensity", "intensities", "i", "remission", "remissions"),
     *("reflectance", "reflection", "signal"),
 )
-LABEL_NAMES = ("label", "classification")
 SAMPLE_ROWS = 2048  # enough to tell what an unnamed column is
 FEWEST_ROWS = 32  # fewer are no evidence
-LARGEST_LAS_CLASS = 255
 PACKED_COLOURS = {"red": 16, "green": 8, "blue": 0}  # the lowest bit of each in PCL's `rgb`
 AGE = "age"  # the last channel of a model of several sweeps: seconds before the newest one
 BUILT_IN = ("x", "y", "z", "intensity", "depth", "log_depth", AGE)
@@ -62,7 +60,9 @@ def _varies(column: np.ndarray) -> bool:
 
 def label_column(columns: Columns, source: str, name: str | None = None) -> np.ndarray | None:
     """(N,) uint32 raw ids, or None. Two label fields must agree: one may have been edited."""
-    found = named(columns, *([plain_name(name)] if name else LABEL_NAMES))
+    found = named(columns, plain_name(name or "label"))
+    if not (found or name):
+        found = named(columns, "classification")
     # Every LAS has a classification; it is all zero until somebody fills it.
     found = [each for each in found if plain_name(each) == "label" or columns[each].any()]
     if not found:
@@ -70,8 +70,6 @@ def label_column(columns: Columns, source: str, name: str | None = None) -> np.n
     ids = whole_numbers(columns[found[0]], f"{source}: field '{found[0]}'")
     for other in found[1:]:
         differs = ids != whole_numbers(columns[other], f"{source}: field '{other}'")
-        if plain_name(other) == "classification":  # which has no room for larger ids
-            differs &= (ids <= LARGEST_LAS_CLASS) | (columns[other] != 0)
         if differs.any():
             raise InputError(
                 f"{source}: fields '{found[0]}' and '{other}' disagree on {differs.sum():,} "

@@ -1,6 +1,6 @@
-"""One sweep, with every row of its source in order."""
+"""One sweep or merged cloud, with every row of its source in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,24 @@ from .cloud_message import cloud_columns, is_cloud_message, livox_rows, stamp_of
 from .columns import Columns, channel, has_xyz, intensity_column, label_column, name_columns, named
 from .record_layout import column_names
 
-MAX_POINTS = 5_000_000
+MAX_POINTS, MAX_MERGED_POINTS = 5_000_000, 250_000_000
+CHUNK = 1 << 20  # rows that are handled at once, so that a merged cloud is never copied whole
+FAR = 100_000.0  # beyond this, a float32 has steps of a centimetre
 MAX_COLUMNS = 32
 FEWEST_BEAMS = 8  # a shorter side of a 3-D array is a batch's size, or its channels
 
 
-def check_size(count: int, source: object) -> None:
+def chunks(count: int) -> Iterator[slice]:
+    """Cut `count` rows into at least one part."""
+    return (slice(start, start + CHUNK) for start in range(0, count or 1, CHUNK))
+
+
+def check_size(count: int, source: object, limit: int = MAX_POINTS) -> None:
     """Refuse too many points. Readers call this with the header's count, before they load rows."""
-    if count > MAX_POINTS:
+    if count > limit:
         raise InputError(
-            f"{source}: {count:,} points, and the limit is {MAX_POINTS:,}; "
-            "split it into single sweeps, or thin it"
+            f"{source}: {count:,} points, and the limit is {limit:,}; "
+            + ("split it or thin it" if limit > MAX_POINTS else "save a merged cloud as LAS or PLY")
         )
 
 
@@ -50,6 +57,8 @@ class Recorded:
 class Scan:
     """`points` is (N, 4) float32 x, y, z and intensity, in the source's own units.
 
+    They are measured from `origin`, which is zero unless the source is in map coordinates.
+
     A scan owns its arrays: a later change to the file or array that it came from does not reach it.
     """
 
@@ -61,9 +70,17 @@ class Scan:
     message: Any = None  # the ROS message that it came from
     frame: str | None = None  # ROS's name for the frame of `points`
     recorded: Recorded | None = None
+    origin: tuple[float, ...] = (0.0, 0.0, 0.0)
+    unit: str = "m"  # of the coordinates, if the source says
 
     def __len__(self) -> int:
         return len(self.points)
+
+    @property
+    def xyz(self) -> np.ndarray:
+        """(N, 3) coordinates as the source has them, in float64 if they need it."""
+        xyz = self.points[:, :3]
+        return np.where(xyz.any(axis=1)[:, None], xyz + self.origin, 0) if any(self.origin) else xyz
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -97,22 +114,24 @@ class Scan:
             raise InputError(f"{source}: needs fields x, y and z, and has {found}; rename them")
         axes = [named(columns, axis)[0] for axis in "xyz"]
         shape, count = columns[axes[0]].shape, columns[axes[0]].size
-        check_size(count, source)
+        check_size(count, source, MAX_MERGED_POINTS)
         rows = {
             name: np.array(column).reshape(count, *column.shape[len(shape) :])
             for name, column in columns.items()
             if column.shape[: len(shape)] == shape
         }
         intensity = intensity_column(columns)
-        points = np.zeros((count, 4), np.float32)
+        points, origin = np.zeros((count, 4), np.float32), [0.0, 0.0, 0.0]
         for index, name in enumerate([*axes, intensity] if intensity else axes):
             column = columns[name]
             if column.dtype.kind not in "fiu" or column.size != count:
                 raise InputError(f"{source}: field '{name}' must be one number for each point")
             rows[name] = rows[name].reshape(count) if name in rows else column.flatten()
             with np.errstate(over="ignore", invalid="ignore"):  # such rows have no return
-                points[:, index] = rows[name]
-        return cls(points, source, rows, intensity)
+                points[:, index] = values = rows[name]
+                if index < 2 and values.itemsize > 4 and (start := _find_origin(values)):
+                    points[:, index], origin[index] = np.where(values, values - start, 0), start
+        return cls(points, source, rows, intensity, origin=tuple(origin))
 
     @classmethod
     def from_message(cls, message: Any, source: str = "the message") -> "Scan":
@@ -158,6 +177,14 @@ class Scan:
         return scan
 
 
+def _find_origin(values: np.ndarray) -> float:
+    """Return a whole kilometre amid (N,) map coordinates, or 0 if a float32 can hold them."""
+    some = values[:: len(values) // 1000 + 1]
+    some = some[np.isfinite(some) & (some != 0)]
+    middle = float(np.median(some)) if len(some) else 0.0
+    return round(middle, -3) if abs(middle) > FAR else 0.0
+
+
 def _rows(array: np.ndarray, source: str) -> np.ndarray:
     """(N, C) rows. A range image gives its pixels row by row."""
     shape = array.shape
@@ -171,5 +198,5 @@ def _rows(array: np.ndarray, source: str) -> np.ndarray:
             f"{source}: has shape {shape}; transpose or reshape it to one scan of "
             "(N, 3) x, y, z or (N, 4) x, y, z, intensity"
         )
-    check_size(array.size // array.shape[-1], source)
+    check_size(array.size // array.shape[-1], source, MAX_MERGED_POINTS)
     return array.reshape(-1, array.shape[-1])

@@ -1,6 +1,7 @@
 """A scan's result."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from .found_object import FoundObject
 from .labelled_cloud import labelled_cloud
-from .scan import Scan
+from .scan import Scan, chunks
 from .sensor import SensorProfile
 from .taxonomy import Taxonomy
 
@@ -38,6 +39,13 @@ class Segmentation:
     def colors(self) -> np.ndarray:
         """(N, 3) uint8 red, green and blue of each row's class; black where it has none."""
         return self._palette().astype(np.uint8)[self.labels]
+
+    def parts(self) -> Iterator["Segmentation"]:
+        """Cut the rows into chunks. Of the scan, only its points are cut."""
+        for rows in chunks(len(self.labels)):
+            names = "labels", "confidence", "points", *["instances"] * (self.instances is not None)
+            cut = {name: getattr(self, name)[rows] for name in names}
+            yield replace(self, scan=replace(self.scan, points=self.scan.points[rows]), **cut)
 
     def cloud_fields(self) -> dict[str, np.ndarray]:
         """`label`, `confidence`, any `instance`, and `rgb`: 0x00RRGGBB in a float, as in PCL."""

@@ -65,6 +65,8 @@ class SensorFile(FileSchema):
         f"with one of {', '.join(TYPES)}",
     )
     min_peak_intensity: Number | None = _between(0.001, 1, "a share of full intensity")
+    merged: bool | None = Field(None, description="write true or false")
+    knows_merged: bool | None = Field(None, description="write true or false")
 
     @field_validator("preset")
     @classmethod
@@ -132,6 +134,8 @@ class SensorProfile:
     columns: tuple[str, ...] | None = None  # of files that do not name theirs; see record_layout
     # Of a model's sensor: a scan whose intensities' 99th percentile is lower is brightened.
     min_peak_intensity: float | None = field(default=None, compare=False)
+    merged: bool | None = None  # whether the cloud is merged from many places, and so is no sweep
+    knows_merged: bool | None = field(default=None, compare=False)  # whether a model learnt those
 
     def __post_init__(self) -> None:
         checked = SensorFile.parse(vars(self), f"sensor '{self.name}'")
@@ -167,6 +171,8 @@ class SensorProfile:
         return fields | numbers | dict(rotation=tuple(self.rotation))
 
     def __str__(self) -> str:
+        if self.merged:
+            return f"{self.name}: a merged cloud in {self.unit}, labelled in windows"
         roll, pitch, yaw = self.rotation
         parts = [
             f"{self.name}: {self.beams} beams, {self.fov_down:g} to {self.fov_up:g} deg",

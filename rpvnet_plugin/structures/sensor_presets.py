@@ -52,6 +52,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         rotation=(0.0, 0.0, 0.0),
         body=(-0.9, -1.6, -1.5, 0.9, 2.4, 0.1),  # the car, whose nose is along +y
     ),
+    "merged": dict(
+        name="merged", beams=ROSETTE, fov_up=90.0, fov_down=-90.0, max_range=300.0, merged=True
+    ),
     **{
         name: dict(name=name, beams=beams, fov_up=up, fov_down=down, max_range=reach)
         for name, (beams, up, down, reach) in UNITS.items()

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..errors import InputError
 from .class_file import ClassFile
+from .class_names import find_asprs_code
 from .palette import separate_colors
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("taxonomies/*.yaml"))}
@@ -35,6 +36,7 @@ class Taxonomy:
     fixed: tuple[str, ...] = ()  # things that never move, such as poles
     common: tuple[str, ...] = ()  # things that need no more examples, such as cars
     ground: tuple[str, ...] = ()  # what things stand on
+    asprs: tuple[tuple[str, int], ...] = ()  # the classes whose code in LAS files is stated
 
     def __post_init__(self) -> None:
         if not 0 < len(self.names) == len(self.raw_ids) == len(self.colors):
@@ -76,16 +78,20 @@ class Taxonomy:
             )
             for flag, field in FLAGS.items()
         }
+        codes = {entry.name.lower(): entry.asprs for entry in file.classes if entry.stated("asprs")}
+        codes = {name.lower(): code for name, code in taxonomy.asprs} | codes
+        lists["asprs"] = tuple((n, codes[n.lower()]) for n in taxonomy.names if n.lower() in codes)
         # Things cover few points, so where two colours are alike, theirs gives way.
         order = sorted(range(len(taxonomy)), key=lambda k: taxonomy.names[k] in lists["things"])
         return replace(taxonomy, colors=separate_colors(taxonomy.colors, tuple(order)), **lists)
 
     def to_dict(self) -> dict[str, Any]:
         """The classes are a list, since mmengine sorts a mapping's keys when it saves a config."""
-        classes = []
+        classes, codes = [], dict(self.asprs)
         for name, ids, rgb in zip(self.names, self.raw_ids, self.colors):
             flags = {flag: True for flag, field in FLAGS.items() if name in getattr(self, field)}
-            classes.append(dict(name=name, ids=list(ids), color=list(rgb), **flags))
+            code = dict(asprs=codes[name]) if name in codes else {}
+            classes.append(dict(name=name, ids=list(ids), color=list(rgb), **flags, **code))
         return {"name": self.name, "classes": classes, "ignore": list(self.ignored_ids)}
 
     def to_yaml(self) -> str:
@@ -95,6 +101,11 @@ class Taxonomy:
         classes = [f"  - {spell(entry)}\n" for entry in content.pop("classes")]
         fields = [f"{key}: {spell(value)}\n" for key, value in content.items()]
         return "".join([*fields, "classes:\n", *classes])
+
+    def asprs_codes(self) -> list[int]:
+        """Return each class's `classification` in a LAS file."""
+        stated = dict(self.asprs)
+        return [stated.get(name, find_asprs_code(name, name in self.ground)) for name in self.names]
 
     def table(self, names: Collection[str]) -> np.ndarray:
         """(K + 1,) whether each class index is among `names`. The ignore index never is."""

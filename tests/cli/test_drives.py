@@ -19,6 +19,7 @@ from rpvnet_plugin.datasets.simulator import Drive, write_log
 from rpvnet_plugin.datasets.simulator import log as sim
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.io import read_scan
+from rpvnet_plugin.io.poses import read_poses
 from rpvnet_plugin.io.results.writers import write_objects
 from rpvnet_plugin.io.ros.types import ros2_types
 from rpvnet_plugin.io.scans.readers import is_scan_file
@@ -149,11 +150,24 @@ def test_a_map_lies_in_the_poses_frame_and_replaces_only_itself(invoke, weights,
     np.savetxt(tmp_path / "utm.txt", poses.reshape(-1, 12))
     words = ("map", folder, "--poses", tmp_path / "utm.txt", "--model", weights, "--out")
     for _ in range(2):
-        assert invoke(*words, tmp_path / "map.laz").exit_code == 0
+        assert invoke(*words, tmp_path / "map.laz", "--crs", "EPSG:25832").exit_code == 0
     cloud = laspy.read(tmp_path / "map.laz")
     points = read_scan(folder / "000001.bin").points[:, :3] @ poses[1, :, :3].T + poses[1, :, 3]
     assert np.quantile(cKDTree(cloud.xyz).query(points)[0], 0.8) < 0.1
-    assert 40 in cloud.classification and Image.open(tmp_path / "map.png").format == "PNG"
+    assert 40 in cloud.label and Image.open(tmp_path / "map.png").format == "PNG"
+    assert cloud.header.parse_crs().to_epsg() == 25832
+    assert set(cloud.classification[cloud.label == 40]) == {2}
+    assert Taxonomy.load(tmp_path / "map.classes.yaml") == Taxonomy.load("semantickitti")
+    route = read_poses(tmp_path / "map.trajectory.txt").poses
+    np.testing.assert_allclose(route[:, :3], poses, rtol=0, atol=1e-4)
+    invoke(*words, tmp_path / "coarse.laz", "--voxel", "2")
+    coarse = laspy.read(tmp_path / "coarse.laz").xyz - poses[0, :, 3]
+    assert len(np.unique(coarse // 2, axis=0)) > 0.98 * len(coarse) > 100
+    for crs, cause in {"EPSG:4326": "degree", "EPSG:2263": "foot", "mine": "such as"}.items():
+        with pytest.raises(InputError, match=cause):
+            invoke(*words, tmp_path / "b.laz", "--crs", crs)
+    with pytest.raises(InputError, match="poses are local"):
+        invoke("map", folder, "--model", weights, "--crs", "25832", "--out", tmp_path / "b.laz")
     (tmp_path / "mine.png").write_text("mine")
     for name, cause in (("mine.laz", "mine.png was not written by"), ("a.pcd", "use .laz")):
         with pytest.raises(InputError, match=cause):

@@ -18,7 +18,8 @@ from PIL import Image
 from pypcd4 import PointCloud
 
 from rpvnet_plugin import Segmenter
-from rpvnet_plugin.apis.segment import FORMATS, THREADS, segment
+from rpvnet_plugin.apis.labelling import THREADS
+from rpvnet_plugin.apis.segment import FORMATS, segment
 from rpvnet_plugin.checkpoints.checkpoint import Checkpoint, write_weights
 from rpvnet_plugin.datasets.folder import FolderScans
 from rpvnet_plugin.datasets.simulator import simulate_street
@@ -159,10 +160,10 @@ def test_scans_are_not_kept(segmenter, street, tmp_path, monkeypatch):
         saved(tmp_path / f"in/{index}.bin", street)
     alive, held, estimate = weakref.WeakSet(), [], segmenter.estimate
 
-    def watched(scan, stated):
+    def watched(scan, *settings):
         alive.add(scan)
         held.append(len(alive))
-        return estimate(scan, stated)
+        return estimate(scan, *settings)
 
     monkeypatch.setattr(segmenter, "estimate", watched)
     segment(segmenter, [tmp_path / "in"], tmp_path / "out")

@@ -80,7 +80,7 @@ def test_clouds_hold_the_labels_and_follow_them_unless_corrected(my_rig, run):
     for suffix in ("ply", "pcd", "laz"):
         cloud = read_scan(f"curated/scans/000001.{suffix}")
         np.testing.assert_allclose(cloud.points[:, :3], scan.points[:, :3], atol=1e-3)
-        stored = cloud.column("classification") if suffix == "laz" else cloud.labels
+        stored = cloud.labels
         np.testing.assert_array_equal(stored, labels)
     with pytest.raises(InputError, match="give any of label,ply,pcd,laz"):
         run(*words, "--format", "mcap")

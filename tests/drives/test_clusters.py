@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rpvnet_plugin.drives.clusters import check_things, find_clusters, footprints_of
-from rpvnet_plugin.drives.voxel_table import VoxelTable
 from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.geometry.moves import about_z
 from rpvnet_plugin.geometry.transform_tree import rigid
+from rpvnet_plugin.geometry.voxel_table import VoxelTable
 from rpvnet_plugin.structures import Taxonomy
 
 TAXONOMY = Taxonomy.load("semantickitti")

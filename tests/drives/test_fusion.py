@@ -100,13 +100,28 @@ def test_the_map_has_the_parked_cars_and_not_the_traffic(scans, exact):
     world = PointMap(TAXONOMY)
     for fused in exact:
         world.add(fused)
-    cloud = world.cloud()
-    distance, nearest = cKDTree(cloud.points[:, :3] + cloud.origin).query(in_world(scans[4]))
+    points, mapped, _ = map(np.concatenate, zip(*world.tiles()))
+    distance, nearest = cKDTree(points[:, :3] + world.poses[0][:3, 3]).query(in_world(scans[4]))
     kept, moves, labels = distance < 0.15, speeds_of(scans[4]) != 0, truth(scans[4])
     assert kept[moves].mean() < 0.15 and kept[~moves & (labels == CAR)].mean() > 0.95
-    assert (cloud.labels[nearest] == labels)[~moves].mean() > 0.9
+    assert (mapped[nearest] == labels)[~moves].mean() > 0.9
     world.add(exact[4])
-    assert len(world.cloud().points) <= len(cloud.points) * 1.001
+    assert sum(len(tile[0]) for tile in world.tiles()) <= len(points) * 1.001
+
+
+def test_a_map_that_is_set_aside_after_each_sweep_is_the_same(exact, monkeypatch):
+    def build():
+        world = PointMap(TAXONOMY)
+        for fused in exact:
+            world.add(fused)
+        return [*map(np.concatenate, zip(*world.tiles()))]
+
+    points, labels, _ = build()
+    monkeypatch.setattr("rpvnet_plugin.drives.point_map.MOST_HELD", 0)
+    others, other_labels, _ = build()
+    distance, nearest = cKDTree(points[:, :3]).query(others[:, :3])
+    assert len(others) == pytest.approx(len(points), rel=0.002)
+    assert np.mean((distance < 0.18) & (labels[nearest] == other_labels)) > 0.995
 
 
 def restarts(scans, spoil):

@@ -55,7 +55,7 @@ def test_a_car_that_is_watched_for_long_stays_in_the_map_unless_it_goes_somewher
     sweeps = [Sweep(points, np.eye(4), -1.73, np.eye(4), t) for points, t in zip(clouds, times)]
     for sweep in fuse(sweeps, itertools.repeat(np.full(len(car), CAR))):
         world.add(sweep)
-    assert (len(world.cloud().points) > 0) == is_kept
+    assert any(len(points) for points, *_ in world.tiles()) == is_kept
 
 
 def test_other_names_of_a_kind_get_its_footprint():

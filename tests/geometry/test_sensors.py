@@ -216,12 +216,15 @@ def test_a_stated_mount_is_compared_with_the_scan(stated, remedy):
 
 
 @pytest.mark.parametrize("start", [-100, -20, 0])
-def test_a_local_map_is_refused_and_loses_no_rows_once_described(street, start):
+def test_a_sparse_local_map_is_named_and_loses_no_rows_once_described(street, start):
     stops = np.arange(start, start + 201, 10)
     points = np.concatenate([street[::8] + (x, 0, 0, 0) for x in stops]).astype("f4")
     points = points[np.abs(points[:, 0] - start - 100) < 100]
-    with pytest.raises(InputError, match="map.*--sensor"):
-        estimate(points)
+    try:
+        said = estimate(points).notes[0]
+    except InputError as error:
+        said = str(error)
+    assert "map" in said and "--sensor merged" in said
     found = estimate(points, dict(height=1.73))
     assert "map" in found.notes[0]
     assert np.isfinite(to_model_frame(points, found.sensor, OWN)).all()

@@ -39,16 +39,17 @@ def draw_scan(
 def draw_map(
     path: Path, points: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy, route: np.ndarray
 ) -> None:
-    """Draw a map's (N, 3+) labelled points from above, with the sensor's (T, 3) `route`."""
+    """Draw a map's (N, 3+) labelled points from above, with any (T, 3) `route`."""
     palette = np.array(taxonomy.colors)
     page = Image.new("RGB", (RANGE_SIZE[0] + 2 * MARGIN, TOP_SIZE[1] + 2 * MARGIN), PAGE)
     step = len(points) // MOST_DRAWN + 1
-    xyz, colors = points[::step, :3], palette[labels[::step]]
+    xyz, labels = (each[::step][labels[::step] >= 0] for each in (points[:, :3], labels))
+    colors = palette[labels]
     scale, origin = _framing(np.r_[np.percentile(xyz, (1, 99), axis=0), route][:, :2])
     panel = Image.new("RGB", TOP_SIZE, PANEL)
     _paint(panel, xyz[:, :2] * scale + origin, -xyz[:, 2], colors, (1, 1))
     ImageDraw.Draw(panel).line((route[:, :2] * scale + origin).ravel().tolist(), TEXT, width=2)
-    _caption(panel, f"The map from above, {TOP_SIZE[0] / scale[0]:,.0f} m wide, with the route")
+    _caption(panel, f"The map from above, {TOP_SIZE[0] / scale[0]:,.0f} m wide")
     page.paste(panel, (MARGIN, MARGIN))
     _legend(page, taxonomy.names, palette, np.bincount(labels, minlength=len(taxonomy)))
     page.save(path, "PNG", compress_level=1)

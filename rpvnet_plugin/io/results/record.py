@@ -24,6 +24,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...structures import Taxonomy
+from ...structures.scan import chunks
 from ...structures.tables import find_separator, read_lines
 from ..atomic import atomic_path
 from ..checksum import crc32
@@ -53,8 +54,10 @@ class Origin:
     @classmethod
     def of(cls, path: str | Path, points: np.ndarray | bytes) -> "Origin":
         """A file or bag, with the (N, 3+) points that it gave, or the bytes of its first cloud."""
-        data = _xyz(points) if isinstance(points, np.ndarray) else points
-        return cls(str(Path(path).resolve()), f"{len(points)}:{zlib.crc32(data):08x}")
+        checksum = 0
+        for part in (points[rows] for rows in chunks(len(points))):
+            checksum = zlib.crc32(_xyz(part) if isinstance(part, np.ndarray) else part, checksum)
+        return cls(str(Path(path).resolve()), f"{len(points)}:{checksum:08x}")
 
     def matches(self, other: "Origin") -> bool:
         """Whether both are one input: in the same place, or with the same content."""

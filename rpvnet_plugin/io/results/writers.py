@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +15,8 @@ from ...structures.labelled_cloud import as_records
 from ...structures.sensor import rotation_matrix
 from ...structures.tables import as_cell, read_table
 from ..scans.readers import read_scan
+from .clouds import CLOUDS
 
-PLY_TYPES = {"float32": "float", "uint8": "uchar", "uint16": "ushort", "uint32": "uint"}
-CLOUDS = ("ply", "pcd", "laz")  # the formats that editors open
-LAS_STEP = 0.001  # of the scan's unit; LAS stores coordinates as 32-bit multiples of a step
-LAS_WITH_COLOR = 7  # the first point format with both colour and 8 bits for the class
-LAS_FULL = 65535  # intensity or colour
 OBJECT_COLUMNS = (
     *("instance", "class", "score", "centre_x", "centre_y", "centre_z"),
     *("length", "width", "height", "yaw", "velocity_x", "velocity_y", "velocity_z"),
@@ -41,69 +38,17 @@ def _write_npy(result: Segmentation, path: Path) -> None:
         np.save(file, rows)
 
 
-def _write_ply(result: Segmentation, path: Path) -> None:
-    colors = dict(zip(("red", "green", "blue"), result.colors.T))
-    labels = dict(label=result.raw_ids, confidence=result.confidence, **result.instance_field())
-    rows = as_records(_points(result) | colors | labels)
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        f"element vertex {len(rows)}",
-        *(f"property {PLY_TYPES[rows[name].dtype.name]} {name}" for name in rows.dtype.names or ()),
-        "end_header\n",
-    ]
-    path.write_bytes("\n".join(header).encode() + rows.tobytes())
-
-
-def _write_pcd(result: Segmentation, path: Path) -> None:
-    from pypcd4 import PointCloud
-
-    columns = {**_points(result), **result.cloud_fields()}
-    types = [column.dtype for column in columns.values()]
-    PointCloud.from_points(list(columns.values()), list(columns), types).save(path)
-
-
-def write_laz(result: Segmentation, path: Path, origin: np.ndarray | float = 0.0) -> None:
-    """Write a compressed LAS 1.4 file, with `origin` added to the points."""
-    import laspy
-
-    points = result.scan.points.astype(np.float64)
-    header = laspy.LasHeader(point_format=LAS_WITH_COLOR, version="1.4")
-    header.global_encoding.wkt = True  # required from point format 6 up, even with no CRS
-    header.scales, header.offsets = np.full(3, LAS_STEP), np.zeros(3) + origin
-    extra = dict(confidence=result.confidence, **result.instance_field())
-    header.add_extra_dims([laspy.ExtraBytesParams(name, extra[name].dtype) for name in extra])
-    # The ids are stored in one field only, so that an edit cannot leave a stale copy.
-    ids = [result.taxonomy.none_id, *(first for first, *_ in result.taxonomy.raw_ids)]
-    label_field = "classification" if max(ids) <= np.iinfo(np.uint8).max else "label"
-    if label_field == "label":
-        header.add_extra_dim(laspy.ExtraBytesParams("label", "u4"))
-    cloud = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(points), header=header))
-    storable = (np.abs(points[:, :3]) < np.iinfo(np.int32).max * LAS_STEP).all(axis=1)
-    xyz = np.where(storable[:, None], points[:, :3], 0)  # zeros: no return
-    cloud.x, cloud.y, cloud.z = (xyz + origin).T
-    cloud.intensity = _las_intensity(points[:, 3], result.sensor.intensity_scale)
-    cloud.red, cloud.green, cloud.blue = result.colors.T.astype(np.uint16) * (LAS_FULL // 255)
-    cloud.return_number = cloud.number_of_returns = np.ones(len(points), np.uint8)
-    cloud[label_field] = result.raw_ids
-    for name, values in extra.items():
-        cloud[name] = values
-    with path.open("wb") as file:
-        cloud.write(file, do_compress=True)
-
-
-def _las_intensity(values: np.ndarray, full: float) -> np.ndarray:
-    """Whole numbers stay as they are. Others are stretched so that `full` fills the 16 bits."""
-    values = np.where(np.isfinite(values), values, 0)
-    if (values != values.round()).any() or values.max(initial=0) > LAS_FULL:
-        values = values * (LAS_FULL / full if full else 0)
-    return values.round().clip(0, LAS_FULL).astype(np.uint16)
+def _write_cloud(write: Callable, result: Segmentation, path: Path) -> None:
+    write(result.parts(), len(result.labels), path)
 
 
 def _write_png(result: Segmentation, path: Path) -> None:
-    from .pictures import draw_scan
+    from .pictures import draw_map, draw_scan
 
-    draw_scan(path, result.points, result.labels, result.taxonomy, _outlines(result))
+    if result.sensor.merged and (result.labels >= 0).any():
+        draw_map(path, result.points, result.labels, result.taxonomy, np.zeros((0, 3)))
+    else:
+        draw_scan(path, result.points, result.labels, result.taxonomy, _outlines(result))
 
 
 def _outlines(result: Segmentation) -> list[np.ndarray]:
@@ -161,15 +106,9 @@ def check_formats(formats: Sequence[str], known: Sequence[str]) -> list[str]:
     return chosen
 
 
-def _points(result: Segmentation) -> dict[str, np.ndarray]:
-    return dict(zip(("x", "y", "z", "intensity"), result.scan.points.T))
-
-
 WRITERS: dict[str, Callable[[Segmentation, Path], None]] = {
     "label": _write_label,
     "npy": _write_npy,
-    "ply": _write_ply,
-    "pcd": _write_pcd,
-    "laz": write_laz,
+    **{suffix: partial(_write_cloud, write) for suffix, write in CLOUDS.items()},
     "png": _write_png,
 }

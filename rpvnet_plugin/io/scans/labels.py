@@ -9,13 +9,16 @@ import numpy as np
 from ...errors import InputError
 from ...geometry.neighbours import k_nearest
 from ...geometry.returns import has_return
+from ...geometry.sample import find_middle
 from ...structures import Scan, Taxonomy
 from ...structures.columns import label_column, whole_numbers
 from .readers import is_scan_file, read_scan, reading
 
 NO_LABEL = 0xFFFF  # the raw id -1
 UNCLASSIFIED = 1  # LAS's class for points that nobody has classified
-SAME_PLACE = 1e-3  # as a share of the median range; more than any format's rounding
+SAME_PLACE = (
+    1e-3  # as a share of the median distance from the middle; more than any format's rounding
+)
 MIN_MATCHED = 0.9  # the share of the smaller cloud's points that must be found in the other
 MOST_JSON_BYTES = 1 << 28
 INTEGERS = {1: "u1", 2: "<u2", 4: "<u4", 8: "<i8"}  # by the bytes for each point
@@ -37,7 +40,7 @@ def labels_of(path: Path, scan: Scan, field: str | None, taxonomy: Taxonomy) -> 
         return read_labels(path, len(scan), field)
     cloud = read_scan(path)
     labels = field_labels(cloud, field)
-    if labels is None and not np.array_equal(cloud.points[:, :3], scan.points[:, :3], True):
+    if labels is None and not np.array_equal(cloud.xyz, scan.xyz, True):
         raise InputError(
             f"{path} has no labels, and other rows than {scan.source} of the same name; "
             "export it again with its field `label`, or move it away"
@@ -156,8 +159,8 @@ def match_by_position(labels: np.ndarray, cloud: Scan, scan: Scan) -> np.ndarray
     found = np.full(len(scan), NO_LABEL, np.uint32)
     if not len(theirs):
         return found
-    xyz = cloud.points[theirs, :3]
-    reach = SAME_PLACE * np.median(np.linalg.norm(xyz, axis=1))
+    xyz = cloud.points[theirs, :3] + np.subtract(cloud.origin, scan.origin).astype(np.float32)
+    reach = SAME_PLACE * np.median(np.linalg.norm(xyz - find_middle(xyz).astype("f4"), axis=1))
     if len(cloud) == len(scan) and np.allclose(xyz, scan.points[theirs, :3], 0, reach / 10):
         return labels
     distances, nearest = map(np.ravel, k_nearest(scan.points[ours, :3], xyz, 1, reach))

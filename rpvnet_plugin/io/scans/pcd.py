@@ -17,7 +17,7 @@ from ...geometry.returns import has_return
 from ...geometry.transform_tree import rigid
 from ...structures.columns import named
 from ...structures.limits import check_bytes, check_fields
-from ...structures.scan import Scan, check_count, check_size
+from ...structures.scan import MAX_MERGED_POINTS, Scan, check_count, check_size
 from .header import read_header
 from .viewpoint import seen_from
 
@@ -30,7 +30,7 @@ def read_pcd(path: Path, columns: Sequence[str] | None) -> Scan:
 
     with path.open("rb") as file:
         header = _metadata(read_header(file, "DATA"), path)
-        check_size(header.points, path)
+        check_size(header.points, path, MAX_MERGED_POINTS)
         check_fields(sum(header.count), path)
         check_bytes(header.points * header.build_dtype().itemsize, path)
         body = file.read()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...structures.limits import check_fields
-from ...structures.scan import Scan, check_count, check_size
+from ...structures.scan import MAX_MERGED_POINTS, Scan, check_count, check_size
 from .header import read_header
 
 # The other types have numpy's own names, such as `float32`.
@@ -28,7 +28,7 @@ def read_ply(path: Path, columns: Sequence[str] | None) -> Scan:
     (name, count, properties), *others = (e for e in elements if e[1] or e[0] == "vertex")
     if name != "vertex":
         raise ValueError("its first element is not called vertex")
-    check_size(count, path)
+    check_size(count, path, MAX_MERGED_POINTS)
     check_fields(len(properties), path)
     if encoding == "ascii":  # it becomes a binary file of doubles
         text = list(filter(str.strip, body.decode("latin-1").splitlines()))

@@ -72,10 +72,10 @@ def with_index(cfg: Config, index: IndexPath, trained: Checkpoint | None, testin
         main["split"] = "train"
         warn("the one labelled scan is a training scan, so its score says little")
     scans = _open(main)
-    first = scans.read_scan(scans.scan_info(0))
-    own = (trained and trained.header and trained.header.sensor) or levelled_sensor(
-        first, content.sensor
-    )
+    own: Any = trained and trained.header and trained.header.sensor
+    if not own and any(row.cloud for row in content.split(main["split"])):
+        own = replace(scans.sensor, knows_merged=True)  # windows take any model's height
+    own = own or levelled_sensor(scans.read_scan(scans.scan_info(0)), content.sensor)
     with_sensor(cfg, SensorProfile.load(own), dict(content.sensor))
 
     say(describe_split(content, main["split"], "Testing on" if testing else "Training on"))

@@ -13,7 +13,7 @@ from rpvnet_plugin.io import read_scan
 from rpvnet_plugin.io.inputs import describe_skipped, name_inputs
 from rpvnet_plugin.io.ros.bags import is_bag, open_bag
 from rpvnet_plugin.structures import Scan
-from rpvnet_plugin.structures.scan import MAX_POINTS
+from rpvnet_plugin.structures.scan import MAX_MERGED_POINTS, MAX_POINTS
 
 PCD = """VERSION 0.7
 FIELDS x y z intensity
@@ -74,16 +74,19 @@ def test_every_truncated_file_is_refused_by_name(every_format, tmp_path):
 
 
 def test_too_many_points_are_refused_from_the_header(tmp_path):
-    (tmp_path / "a.pcd").write_text(PCD.format(MAX_POINTS + 1))
-    (tmp_path / "a.ply").write_bytes(PLY.format(MAX_POINTS + 1).encode())
+    (tmp_path / "a.pcd").write_text(PCD.format(MAX_MERGED_POINTS + 1))
+    (tmp_path / "a.ply").write_bytes(PLY.format(MAX_MERGED_POINTS + 1).encode())
     with (tmp_path / "a.bin").open("wb") as file:
         file.truncate(16 * (MAX_POINTS + 1))
-    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "f4", (MAX_POINTS + 1, 4))
     np.savez_compressed(tmp_path / "a.npz", **dict.fromkeys("xyz", np.zeros(MAX_POINTS + 1, "u1")))
-    (tmp_path / "a.xyz").write_bytes(b"1 2 3\n" * (MAX_POINTS + 100))
+    (tmp_path / "a.xyz").write_bytes(b"1 2 3\n" * (MAX_POINTS + 10_000))
     for path in tmp_path.iterdir():
-        with pytest.raises(InputError, match="limit is 5,000,000"):
+        limit = "250,000,000" if path.suffix in (".pcd", ".ply") else "5,000,000"
+        with pytest.raises(InputError, match=f"limit is {limit}"):
             read_scan(path)
+    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "f4", (MAX_MERGED_POINTS + 1, 4))
+    with pytest.raises(InputError, match="limit is 512 MB"):
+        read_scan(tmp_path / "a.npy")
 
 
 def test_a_pickle_in_an_npy_file_is_not_loaded(tmp_path):
