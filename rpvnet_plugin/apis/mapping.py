@@ -169,7 +169,9 @@ def _write(
 ) -> None:
     """Fill the map's file, and then those of `BESIDE`."""
     poses, sensor = np.array(world.poses), replace(last.sensor, intensity_scale=1)
-    origin, count = poses[0, :3, 3], sum(len(labels) for _, labels, _ in world.tiles())
+    each = (np.bincount(labels, minlength=len(last.taxonomy)) for _, labels, _ in world.tiles())
+    counts = np.sum([*each], axis=0)
+    origin, count = poses[0, :3, 3], int(counts.sum())
     step, drawn = count // MOST_DRAWN + 1, []
 
     def read_parts() -> Iterator[Segmentation]:
@@ -184,7 +186,7 @@ def _write(
 
     CLOUDS[suffix](read_parts(), count, paths[0], **(dict(crs=crs) if crs else {}))
     points, labels = map(np.concatenate, zip(*drawn))
-    draw_map(paths[1], points, labels, last.taxonomy, poses[:, :3, 3] - origin)
+    draw_map(paths[1], points, labels, last.taxonomy, poses[:, :3, 3] - origin, counts)
     paths[2].write_text(last.taxonomy.to_yaml(), "utf-8")
     turns = scipy.spatial.transform.Rotation.from_matrix(poses[:, :3, :3]).as_quat()
     np.savetxt(paths[3], np.c_[times, poses[:, :3, 3], turns], "%.6f", header=TRAJECTORY_COLUMNS)

@@ -82,7 +82,8 @@ def _gpus() -> str:
 def _examine(scan: Scan, segmenter: Segmenter) -> None:
     _line("scan", f"{scan.source}, {len(scan):,} rows of {', '.join(scan.fields)}")
     returned = has_return(scan.points)
-    for name, column in zip(("x", "y", "z", scan.intensity_field), scan.points[returned].T):
+    for name, column in zip((*"xyz", scan.intensity_field), (*scan.xyz.T, scan.points[:, 3])):
+        column = column[returned]
         if name and (values := column[np.isfinite(column)]).size:
             _line(name, f"{values.min():g} to {values.max():g}, median {np.median(values):g}")
     result = segmenter(scan)

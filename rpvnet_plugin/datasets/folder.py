@@ -110,7 +110,7 @@ class FolderScans(ScanDataset):
             scan = read_scan(tile["lidar_path"], stated.get("columns"))
             sensor = estimate_sensor(scan, stated, self.sensor, may_be_merged=True).sensor
             raw, _ = agreed_labels([Path(tile[LABELS])], scan, self.taxonomy, self.label_field)
-            windows = Windows(scan.points, sensor, self.sensor)
+            windows = Windows(scan, sensor, self.sensor)
             paths = list(write_windows(scan, raw, self.taxonomy, windows, folder))
         files = ({"lidar_path": str(path), LABELS: str(path), "is_window": True} for path in paths)
         return [dict(tile, **each, name=f"{tile['name']}/{n}") for n, each in enumerate(files)]

@@ -16,7 +16,7 @@ def label_windows(
     classify: Callable, model: Any, scan: Scan, sensor: SensorProfile
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the (N,) classes and confidences. Where windows overlap, the surer and nearer wins."""
-    windows, channels = Windows(scan.points, sensor, model.sensor), scan.channels(model.columns)
+    windows, channels = Windows(scan, sensor, model.sensor), scan.channels(model.columns)
     labels, confidence = np.full(len(scan), -1, np.int16), np.zeros(len(scan), np.float32)
     best = np.zeros(len(scan), np.float32)
     for window in progress(windows, "Labelling windows"):

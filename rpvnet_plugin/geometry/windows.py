@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from ..errors import InputError
 from ..jit import compiled
-from ..structures import SensorProfile
+from ..structures import Scan, SensorProfile
 from ..structures.scan import chunks
 from ..structures.sensor import METRES
 from .model_frame import to_model_frame
@@ -23,6 +24,7 @@ SIDE = STRIDE + 1
 # How far above the last fit a square metre's lowest point may lie, in each round of the next.
 TOLERANCES = (1.0, 1.0, 0.5, 0.5, 0.3, 0.2)
 TRIALS, VOTERS = 128, 512  # planes from which the fit may start, and the places that score them
+FEW_CELLS, FEWEST_IN_CELL = 1000, 10  # a sparser cloud is in another unit, and would take hours
 STEEPEST = 0.4
 STIFFNESS = (0, 0.1, 0.1, 3.0, 3.0, 3.0)  # against slopes and bends that few points support
 
@@ -37,12 +39,13 @@ class Window(NamedTuple):
 
 
 class Windows:
-    """The windows of (N, 4) points of a merged `sensor`, for a model whose `own` sensor is given.
+    """The windows of a scan of a merged `sensor`, for a model whose `own` sensor is given.
 
     They are laid out around the cloud's middle, so its place in the world changes nothing.
     """
 
-    def __init__(self, points: np.ndarray, sensor: SensorProfile, own: SensorProfile) -> None:
+    def __init__(self, scan: Scan, sensor: SensorProfile, own: SensorProfile) -> None:
+        points = scan.points
         self._points, self._sensor, self._own = points, sensor, own
         self._metres = METRES[sensor.unit]
         self._to_grid = np.diag([self._metres] * 3 + [1.0])
@@ -52,6 +55,11 @@ class Windows:
         from_above = self._to_grid * [[1], [1], [0], [1]]
         rows = np.arange(len(points), dtype=np.int32)
         cells, count = self._find_voxels(rows, CELL, from_above)
+        if count > max(FEW_CELLS, len(points) / FEWEST_IN_CELL):
+            raise InputError(
+                f"{scan.source}: its points lie many metres apart; if they are not in "
+                f"{sensor.unit}, give --sensor a file that says so, as in `unit: mm`"
+            )
         members = np.ones(len(points), bool), (cells + 1, rows)  # the first has those of no return
         self._cells = scipy.sparse.csr_matrix(members, shape=(count + 1, len(points)))
         firsts = self._cells.indices[self._cells.indptr[1:-1]]

@@ -12,6 +12,7 @@ from .ranks import shard_from_environment
 
 PAUSE = 5.0  # seconds between lines
 Item = TypeVar("Item")
+_shown: list[Progress] = []  # the display that is open, if any
 
 
 def say(line: str) -> None:
@@ -38,6 +39,14 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
 
 
 def _with_bar(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
+    if _shown:  # a terminal takes one display, so a step within another adds a row to it
+        task = _shown[0].add_task(description, total=total)
+        try:
+            yield from _shown[0].track(items, total, task_id=task, update_period=1)
+        finally:
+            for bar in _shown:
+                bar.remove_task(task)
+        return
     with Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
@@ -46,7 +55,11 @@ def _with_bar(items: Iterable[Item], description: str, total: int | None) -> Ite
         refresh_per_second=1,
         redirect_stdout=sys.stdout.isatty(),  # or what is printed meanwhile would miss its pipe
     ) as bar:
-        yield from bar.track(items, total, description=description, update_period=1)
+        _shown.append(bar)
+        try:
+            yield from bar.track(items, total, description=description, update_period=1)
+        finally:
+            _shown.clear()
 
 
 def _with_lines(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:

@@ -14,7 +14,7 @@ from rpvnet_plugin.errors import InputError
 from rpvnet_plugin.geometry.windows import Windows, fit_terrain
 from rpvnet_plugin.io import read_scan
 from rpvnet_plugin.io.results.writers import WRITERS
-from rpvnet_plugin.structures import SensorProfile, Taxonomy
+from rpvnet_plugin.structures import Scan, SensorProfile, Taxonomy
 
 CLASSES = Taxonomy.load("semantickitti")
 OWN = SensorProfile.load("semantickitti")
@@ -111,6 +111,8 @@ def test_coordinates_that_are_no_metres_are_refused_by_name(street, model):
             model("tile.laz")
     with pytest.raises(InputError, match="degrees"):
         model(points * (1e-5, 1e-5, 1, 1) + (8.4, 49.0, 120, 0))
+    with pytest.raises(InputError, match="unit: mm"):
+        Segmenter(model.model, sensor="merged")(1000 * points)
     with pytest.raises(InputError, match="32-bit"):
         Segmenter(model.model, sensor="merged")((points + (*UTM, 0)).astype("f4"))
 
@@ -134,10 +136,10 @@ def test_a_roadside_sweep_is_a_sweep(model, sample_data):
 @pytest.mark.parametrize("seed", range(4))
 def test_each_point_is_well_inside_a_window_and_owned_by_one(seed):
     rng = np.random.default_rng(seed)
-    points = (rng.random((20_000, 4)) * (*rng.uniform(5, 400, 2), 1, 1)).astype("f4")
+    points = (rng.random((20_000, 4)) * (*rng.uniform(5, 300, 2), 1, 1)).astype("f4")
     points[0, :2] = 50_000  # a stray one
     owners, best = np.zeros((2, len(points)))
-    for window in Windows(points, OWN, OWN):
+    for window in Windows(Scan.from_array(points), OWN, OWN):
         assert abs(points[window.kept[window.voxels]] - points[window.rows])[:, :3].max() < 0.121
         owners[window.rows] += window.is_own[window.voxels]
         best[window.rows] = np.maximum(best[window.rows], window.weights[window.voxels])

@@ -37,21 +37,32 @@ def draw_scan(
 
 
 def draw_map(
-    path: Path, points: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy, route: np.ndarray
+    path: Path,
+    points: np.ndarray,
+    labels: np.ndarray,
+    taxonomy: Taxonomy,
+    route: np.ndarray,
+    counts: np.ndarray | None = None,
 ) -> None:
-    """Draw a map's (N, 3+) labelled points from above, with any (T, 3) `route`."""
+    """Draw a map's (N, 3+) labelled points from above, with any (T, 3) `route`.
+
+    If they are only a sample, `counts` has the whole map's number of points in each class.
+    """
+    if counts is None:
+        counts = np.bincount(labels[labels >= 0], minlength=len(taxonomy))
     palette = np.array(taxonomy.colors)
     page = Image.new("RGB", (RANGE_SIZE[0] + 2 * MARGIN, TOP_SIZE[1] + 2 * MARGIN), PAGE)
     step = len(points) // MOST_DRAWN + 1
     xyz, labels = (each[::step][labels[::step] >= 0] for each in (points[:, :3], labels))
-    colors = palette[labels]
+    middle, colors = np.median(xyz, axis=0), palette[labels]
+    xyz, route = xyz - middle, route - middle
     scale, origin = _framing(np.r_[np.percentile(xyz, (1, 99), axis=0), route][:, :2])
     panel = Image.new("RGB", TOP_SIZE, PANEL)
     _paint(panel, xyz[:, :2] * scale + origin, -xyz[:, 2], colors, (1, 1))
     ImageDraw.Draw(panel).line((route[:, :2] * scale + origin).ravel().tolist(), TEXT, width=2)
     _caption(panel, f"The map from above, {TOP_SIZE[0] / scale[0]:,.0f} m wide")
     page.paste(panel, (MARGIN, MARGIN))
-    _legend(page, taxonomy.names, palette, np.bincount(labels, minlength=len(taxonomy)))
+    _legend(page, taxonomy.names, palette, counts)
     page.save(path, "PNG", compress_level=1)
 
 

@@ -16,9 +16,7 @@ from .readers import is_scan_file, read_scan, reading
 
 NO_LABEL = 0xFFFF  # the raw id -1
 UNCLASSIFIED = 1  # LAS's class for points that nobody has classified
-SAME_PLACE = (
-    1e-3  # as a share of the median distance from the middle; more than any format's rounding
-)
+SAME_PLACE = 1e-3  # as a share of the cloud's typical radius; more than any format's rounding
 MIN_MATCHED = 0.9  # the share of the smaller cloud's points that must be found in the other
 MOST_JSON_BYTES = 1 << 28
 INTEGERS = {1: "u1", 2: "<u2", 4: "<u4", 8: "<i8"}  # by the bytes for each point

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...structures.limits import check_bytes
-from ...structures.scan import CHUNK, MAX_MERGED_POINTS, Scan, check_count, check_size, chunks
+from ...structures.scan import CHUNK, MAX_MERGED_POINTS, Scan, check_count, check_size
 from ...structures.sensor import METRES
 
 LAS_COUNTS = struct.Struct("<25xB70xII131xQI")  # the fields that `_check_las_records` names
@@ -55,15 +55,23 @@ def read_las(path: Path, columns: Sequence[str] | None) -> Scan:
         names = ["x", "y", "z", "intensity", *filled, *layout.extra_dimension_names]
         scan = Scan.from_fields({name: first[name] for name in names}, str(path))
         if declared > CHUNK:
-            points, count = np.empty((declared, 4), np.float32), len(scan)
-            points[:count] = scan.points
-            for rows, part in zip([*chunks(declared)][1:], file.chunk_iterator(CHUNK)):
-                check_count(count := count + len(part), min(rows.stop, declared), path)
-                for axis, name in enumerate([*"xyz", scan.intensity_field]):
-                    points[rows, axis] = np.asarray(part[name]) - (*scan.origin, 0)[axis]
-            scan = replace(scan, points=points[:count], columns=dict.fromkeys(names))  # type: ignore
+            scan = _read_rest(file, scan)
     check_count(len(scan), declared, path)
     return replace(scan, columns=LasColumns(path, scan.columns), unit=unit)
+
+
+def _read_rest(file: Any, first: Scan) -> Scan:
+    """Read the points and classification of all chunks. The other fields stay in the file."""
+    declared, count = file.header.point_count, len(first)
+    points, codes = np.empty((declared, 4), np.float32), np.empty(declared, np.uint8)
+    points[:count], codes[:count] = first.points, first.columns["classification"]
+    for part in file.chunk_iterator(CHUNK):
+        rows = slice(count, count := count + len(part))
+        codes[rows] = part.classification
+        for axis, name in enumerate([*"xyz", first.intensity_field]):
+            points[rows, axis] = np.asarray(part[name]) - (*first.origin, 0)[axis]
+    columns: dict = dict.fromkeys(first.columns) | dict(classification=codes)
+    return replace(first, points=points[:count], columns=columns)
 
 
 def check_crs(crs: Any, source: object, units: Sequence[str] = tuple(METRES)) -> str:

@@ -63,6 +63,7 @@ def read_raw(path: Path, columns: Sequence[str] | None) -> Scan:
             f"{path}: truncated: {size:,} bytes are not a whole number of "
             f"{width}-column float32 rows; copy it again, or {REMEDY}"
         )
+    check_size(len(values) // width, path)
     scan = Scan.from_array(values.reshape(-1, width), str(path), columns)
     if evident and evident != width:
         note = f"read as the {width} stated columns, though its values look like {evident}"

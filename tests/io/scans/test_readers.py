@@ -79,7 +79,7 @@ def test_too_many_points_are_refused_from_the_header(tmp_path):
     with (tmp_path / "a.bin").open("wb") as file:
         file.truncate(16 * (MAX_POINTS + 1))
     np.savez_compressed(tmp_path / "a.npz", **dict.fromkeys("xyz", np.zeros(MAX_POINTS + 1, "u1")))
-    (tmp_path / "a.xyz").write_bytes(b"1 2 3\n" * (MAX_POINTS + 10_000))
+    (tmp_path / "a.xyz").write_bytes(b"1 2 3\n" * (MAX_POINTS + 100))
     for path in tmp_path.iterdir():
         limit = "250,000,000" if path.suffix in (".pcd", ".ply") else "5,000,000"
         with pytest.raises(InputError, match=f"limit is {limit}"):
