@@ -42,6 +42,10 @@ def inputs(tmp_path_factory):
     root, street = tmp_path_factory.mktemp("inputs"), simulate_street(columns=48)
     street.points.tofile(root / "scan.bin")
     save_pcd(root / "scan.pcd", street.points, "binary")
+    tile, ground = laspy.create(point_format=6), np.random.default_rng(0).random((4000, 3))
+    tile.header.offsets = (456_000, 5_432_000, 0)
+    tile.x, tile.y, tile.z = (ground * (8, 8, 0.05) + (456_789, 5_432_100, 120)).T
+    tile.write(root / "tile.laz")
     for folder in ("logs", "my_data"):
         (root / folder).mkdir()
         for name in "ab":

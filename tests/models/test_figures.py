@@ -31,7 +31,6 @@ ROAD_USERS = {
     "Cars": "car",
     "Trucks and buses": "truck other-vehicle",
 }
-LEVEL = dict(height=1.73, rotation=(0, 0, 0))
 
 
 def documented(page, corner):
@@ -105,14 +104,18 @@ def placed(points, pose):
     return np.c_[points[:, :3] @ pose[:3, :3].T + pose[:3, 3], points[:, 3]].astype("f4")
 
 
-def on_a_merged_cloud(model, data):
+def merged_cloud(data):
     sweeps, poses = sequence(data, "drives"), poses_of(data, "08")
     poses = np.linalg.inv(poses[len(poses) // 2]) @ poses
     points = np.concatenate([placed(points, pose) for (points, _), pose in zip(sweeps, poses)])
     _, rows = np.unique(points[:, :3] // 0.1, axis=0, return_index=True)
     rows = rows[np.hypot(*points[rows, :2].T) < 45]
     raw = np.concatenate([raw for _, raw in sweeps])[rows]
-    return score(Segmenter(model.model, sensor=LEVEL, precision="float32"), [(points[rows], raw)])
+    return points[rows], raw
+
+
+def on_a_merged_cloud(model, data):
+    return score(Segmenter(model.model, sensor="merged", precision="float32"), [merged_cloud(data)])
 
 
 def ranges(points):
@@ -159,6 +162,14 @@ def test_the_bundled_models_accuracy(name, sample_data):
     table = {row: float(cells[name]) for row, cells in documented("starter.md", "Test").items()}
     measured = {row: measure(segmenter(name), sample_data) for row, measure in ACCURACY.items()}
     assert measured == pytest.approx(table, abs=1)
+
+
+def test_a_tile_in_utm_on_a_slope_scores_as_at_the_origin(sample_data):
+    points, raw = merged_cloud(sample_data)
+    tile = points + np.array([456_789, 5_432_100, 120, 0]) + np.outer(points[:, 0], (0, 0, 0.03, 0))
+    assert segmenter()(tile).sensor.merged and segmenter()(points).sensor.merged
+    at_origin = score(segmenter(), [(points, raw)])
+    assert score(segmenter(), [(tile, raw)]) == pytest.approx(at_origin, abs=2)
 
 
 def test_no_fourth_column_costs_two_points_against_none(sample_data):
