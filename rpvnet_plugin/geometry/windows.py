@@ -19,7 +19,7 @@ from .voxel_table import VoxelTable
 
 VOXEL = 0.12  # a window has one point in each
 CELL = 12.0  # neighbouring windows share a strip of cells
-STRIDE = 5  # cells from one window to the next
+STRIDE = 7  # cells from one window to the next
 SIDE = STRIDE + 1
 # How far above the last fit a square metre's lowest point may lie, in each round of the next.
 TOLERANCES = (1.0, 1.0, 0.5, 0.5, 0.3, 0.2)
