@@ -12,7 +12,7 @@ Models:
     Weights: weights/rpvnet-tiny.safetensors
     Metadata:
       Training Data: SemanticKITTI (37 scans), and 354 model-labelled scans of KITTI, nuScenes, Astyx HiRes2019 and Argoverse 2
-      SHA256: f99dbf17b1e0564f66fccfa8272c20977b2833cc7d7c883b89276389184b34c9
+      SHA256: 7b66761a3301897c9ad96d52515227003a3e05d4e76182401163e7a8ab35af86
   - Name: rpvnet_semantickitti
     In Collection: RPVNet
     Config: configs/rpvnet/rpvnet_semantickitti.py
