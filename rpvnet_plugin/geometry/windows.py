@@ -21,6 +21,7 @@ VOXEL = 0.12  # a window has one point in each
 CELL = 12.0  # neighbouring windows share a strip of cells
 STRIDE = 7  # cells from one window to the next
 SIDE = STRIDE + 1
+STEP = 2.4  # of a window's origin, so that a few more points do not shift a model's voxels
 # How far above the last fit a square metre's lowest point may lie, in each round of the next.
 TOLERANCES = (1.0, 1.0, 0.5, 0.5, 0.3, 0.2)
 TRIALS, VOTERS = 128, 512  # planes from which the fit may start, and the places that score them
@@ -80,7 +81,9 @@ class Windows:
         kept, least = np.zeros(count, np.int32), np.full(count, np.inf)
         _choose_central(self._points, rows, voxels, self._to_grid / VOXEL, kept, least)
         points = self._points[kept]
-        points[:, :3] -= np.median(points[:, :3], axis=0) + 1e-3  # so that none lies at (0, 0, 0)
+        shift = self._to_grid[:3, 3]
+        centre = np.round((np.median(points[:, :3], axis=0) * self._metres + shift) / STEP) * STEP
+        points[:, :3] -= (centre - shift) / self._metres
         points = to_model_frame(points, self._sensor, self._own)
         points[:, 2] -= fit_terrain(points) + self._own.height
         inside = self._place(kept) - CELL * np.array([i, j])
