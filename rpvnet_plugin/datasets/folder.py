@@ -97,7 +97,8 @@ class FolderScans(ScanDataset):
                     "`root`, or mark that row as unused"
                 )
             info.update(name=row.default_name(), labelled_by=row.labelled_by)
-            scans += self._cut_windows(info) if row.cloud == MERGED and row.labels else [info]
+            is_cut = row.cloud == MERGED and row.labels and self.loads_labels  # for a network
+            scans += self._cut_windows(info) if is_cut else [info]
         return scans
 
     def _cut_windows(self, tile: Info) -> list[Info]:

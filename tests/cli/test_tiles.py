@@ -1,5 +1,6 @@
 """Merged clouds and survey tiles, from their files to their labels and back."""
 
+import re
 from pathlib import Path
 
 import laspy
@@ -179,4 +180,7 @@ def test_labelled_tiles_are_indexed_trained_on_and_labelled(street, rpvnet):
     rpvnet(
         "segment", "tiles/b.laz", "--model", "run/iter_20.pth", "--format", "laz", "--out", "out"
     )
-    assert np.mean(laspy.read("out/b.laz").classification == codes) > 0.8
+    is_right = laspy.read("out/b.laz").classification == codes
+    assert is_right.mean() > 0.8
+    (accuracy,) = re.findall(r"^accuracy +([\d.]+)", rpvnet("score", "index", "out"), re.MULTILINE)
+    assert float(accuracy) == pytest.approx(100 * is_right[codes > 0].mean(), abs=0.1)
